@@ -1,0 +1,73 @@
+# `make demo` and `make test` do all set-up; each step runs again only when its inputs change.
+
+PYTHON ?= python3
+VENV := .venv
+BIN := $(VENV)/bin
+UV := UV_COMPILE_BYTECODE=1 VIRTUAL_ENV=$(VENV) $(BIN)/uv --quiet
+C_SOURCES := $(shell find native -name '*.c')
+C_HEADERS := $(shell find native -name '*.h')
+C_WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wvla -Werror
+
+.PHONY: demo test test-slow bench setup lint lint-python lint-browser lint-c format lock clean
+
+demo: setup
+	@$(BIN)/hushkit demo
+
+test: setup
+	$(BIN)/pytest -n 2 $(ARGS)
+
+test-slow: setup
+	$(BIN)/pytest tests/slow --timeout=0 $(ARGS)
+
+bench: setup
+	$(BIN)/pytest tests/benchmarks --timeout=0 $(ARGS)
+
+setup: $(VENV)/built
+	@$(BIN)/python tools/install_programs.py
+
+lint: lint-python lint-browser lint-c
+
+lint-python: $(VENV)/built
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/mypy setup.py tools
+	$(BIN)/lint-imports
+
+lint-browser: node_modules/.package-lock.json
+	npx --no-install eslint --max-warnings 0 .
+	npx --no-install tsc
+
+lint-c:
+	@for source in $(C_SOURCES); do \
+		echo "$(CC) $$source"; \
+		$(CC) -std=gnu11 -O2 $(C_WARNINGS) -Inative -c $$source -o /dev/null || exit 1; \
+	done
+
+format: $(VENV)/built
+	$(BIN)/ruff check --fix-only --quiet
+	$(BIN)/ruff format --quiet
+
+lock: | $(BIN)/uv
+	$(UV) pip compile pyproject.toml --all-extras --group dev --universal \
+		--python-version 3.11 --no-annotate --no-header -o requirements.lock
+
+clean:
+	rm -rf $(VENV) build dist node_modules *.egg-info native/*.so
+
+$(BIN)/uv:
+	@tools/make-environment $(PYTHON) $(VENV)
+
+$(VENV)/installed: requirements.lock | $(BIN)/uv
+	@echo "Installing Python packages" >&2
+	@$(UV) pip install -r requirements.lock
+	@touch $@
+
+$(VENV)/built: $(VENV)/installed pyproject.toml setup.py native/build.py $(C_SOURCES) $(C_HEADERS)
+	@echo "Building the native core" >&2
+	@$(UV) pip install --no-deps --no-build-isolation --reinstall --editable .
+	@touch $@
+
+node_modules/.package-lock.json: package-lock.json
+	@command -v npm >/dev/null || tools/install-packages nodejs npm
+	npm ci --silent

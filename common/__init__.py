@@ -1,0 +1,1 @@
+"""Private: cryptographic primitives, and code that two or more systems use."""

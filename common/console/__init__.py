@@ -1,0 +1,1 @@
+"""What every command shares: flags, messages, results and progress."""

@@ -1,0 +1,1 @@
+"""Files, programs and processes of the machine that Hushkit runs on."""

@@ -1,0 +1,60 @@
+"""Write files so that a crash leaves either the old content or the new."""
+
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+
+@contextmanager
+def replacing(path: Path, *, secret: bool = False) -> Iterator[BinaryIO]:
+    """Yield a file that durably takes the place of `path` if the block ends without an error."""
+    if path.exists() and not path.is_file():
+        # Renaming over /dev/stdout or a pipe would destroy it.
+        with path.open("wb") as stream:
+            yield stream
+        return
+    target = path.resolve()
+    draft = target.with_name(f".{target.name[:64]}.{secrets.token_hex(6)}.partial")
+    try:
+        descriptor = os.open(draft, os.O_RDWR | os.O_CREAT | os.O_EXCL, _mode(target, secret))
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from None
+    try:
+        with open(descriptor, "w+b") as stream:
+            yield stream
+            stream.flush()
+            os.fsync(descriptor)
+        draft.replace(target)
+    except BaseException:
+        draft.unlink(missing_ok=True)
+        raise
+    sync_directory(target.parent)
+
+
+def _mode(target: Path, secret: bool) -> int:
+    if secret:
+        return 0o600
+    return target.stat().st_mode & 0o777 if target.exists() else 0o666
+
+
+def write_atomically(path: Path, content: bytes, *, secret: bool = False) -> None:
+    with replacing(path, secret=secret) as stream:
+        stream.write(content)
+
+
+def sync_directory(path: Path) -> None:
+    """Make the names in a folder durable; syncing a file covers only its content."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def private_directory(path: Path) -> Path:
+    """Create a folder that only its owner can enter, unless it exists."""
+    path.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return path

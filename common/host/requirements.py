@@ -1,0 +1,70 @@
+"""Find system programs and optional packages, or say in one line how to get them."""
+
+import shutil
+from dataclasses import dataclass
+from importlib import import_module
+from types import ModuleType
+
+from hushkit.common.errors import UsageError
+
+
+@dataclass(frozen=True)
+class Program:
+    commands: tuple[str, ...]
+    debian_packages: tuple[str, ...]
+    needed_for: str
+
+
+PROGRAMS = {
+    "chromium": Program(
+        (
+            "chromium",
+            "chromium-browser",
+            "google-chrome",
+            "/Applications/Chromium.app/Contents/MacOS/Chromium",
+            "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome",
+        ),
+        ("chromium",),
+        "Veil's audit and demo",
+    ),
+    "chromedriver": Program(
+        ("chromedriver", "chromium.chromedriver"), ("chromium-driver",), "Veil's audit and demo"
+    ),
+    "firefox": Program(
+        ("firefox", "firefox-esr", "/Applications/Firefox.app/Contents/MacOS/firefox"),
+        ("firefox-esr",),
+        "Veil's audit in Firefox",
+    ),
+    "bwrap": Program(("bwrap",), ("bubblewrap",), "Riverbed's universes"),
+    "swtpm": Program(("swtpm",), ("swtpm",), "Riverbed's software TPM"),
+    "swtpm_setup": Program(("swtpm_setup",), ("swtpm-tools",), "Riverbed's software TPM"),
+    "tpm2": Program(("tpm2",), ("tpm2-tools",), "Riverbed's attestation"),
+    "pypy3": Program(("pypy3",), ("pypy3",), "Riverbed's demo"),
+}
+
+
+def locate_program(name: str) -> str | None:
+    return next(filter(None, map(shutil.which, PROGRAMS[name].commands)), None)
+
+
+def require_program(name: str) -> str:
+    """Return the path of one of `PROGRAMS`."""
+    path = locate_program(name)
+    if path is None:
+        packages = " ".join(PROGRAMS[name].debian_packages)
+        raise UsageError(f"{name} is not installed; on Debian, run: sudo apt install {packages}")
+    return path
+
+
+def missing_extra(what: str, extra: str) -> UsageError:
+    # No bare `pip install hushkit[...]`: that name on PyPI is not ours.
+    return UsageError(
+        f"{what} is not installed; in Hushkit's source folder, run: pip install '.[{extra}]'"
+    )
+
+
+def require_module(name: str, *, extra: str) -> ModuleType:
+    try:
+        return import_module(name)
+    except ModuleNotFoundError as error:
+        raise missing_extra(name, extra) from error

@@ -1,0 +1,1 @@
+"""Addresses, TLS, framing and serving."""

@@ -1,0 +1,63 @@
+"""The `hushkit` command. Only the system that is named gets imported, so start-up stays quick."""
+
+import os
+import signal
+import sys
+from importlib import import_module, metadata
+from typing import Annotated, NoReturn
+
+import typer
+
+from hushkit.common.console.messages import report_error
+from hushkit.common.errors import Error, UsageError
+
+SYSTEMS = {
+    "splinter": "Query public data without showing providers the values or the answer.",
+    "mage": "Compute jointly on private inputs larger than memory.",
+    "veil": "Publish web pages that leave no trace in the visitor's browser.",
+    "riverbed": "Hold a Python web app to each user's privacy policy.",
+}
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"hushkit {metadata.version('hushkit')}")
+        raise typer.Exit
+
+
+def _root(
+    version: Annotated[
+        bool,
+        typer.Option("--version", help="Print the version.", callback=_print_version),
+    ] = False,
+) -> None:
+    """Four privacy systems on one cryptographic core."""
+
+
+def build_app(chosen: str | None) -> typer.Typer:
+    """Mount the commands of the `chosen` system, and only the names of the others."""
+    # A pretty traceback would print local variables, and with them secrets.
+    app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+    app.callback()(_root)
+    for name, summary in SYSTEMS.items():
+        commands = import_module(f"hushkit.{name}.cli").app if name == chosen else typer.Typer()
+        app.add_typer(commands, name=name, help=summary, no_args_is_help=True)
+    return app
+
+
+def _unwind(number: int, _frame: object) -> NoReturn:
+    """End through `finally` blocks, which stop children and remove partial files."""
+    raise SystemExit(128 + number)
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, _unwind)
+    try:
+        build_app(sys.argv[1] if len(sys.argv) > 1 else None)(prog_name="hushkit")
+    except Error as error:
+        report_error(error)
+        sys.exit(2 if isinstance(error, UsageError) else 1)
+    except OSError as error:
+        where = f": {os.fsdecode(error.filename)}" if isinstance(error.filename, str) else ""
+        report_error(Error(f"{error.strerror or error}{where}"))
+        sys.exit(1)

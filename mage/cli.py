@@ -1,0 +1,5 @@
+"""The `hushkit mage` commands."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""The `hushkit riverbed` commands."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,25 @@
+"""Install the top-level folders under one namespace: their bare names are taken on PyPI."""
+
+from setuptools import find_namespace_packages, setup
+
+FOLDERS = ["common", "mage", "native", "riverbed", "splinter", "veil"]
+
+
+def packages_in(folder: str, name: str, skip: list[str]) -> list[str]:
+    excluded = ["*__pycache__", *skip, *(f"{link}.*" for link in skip)]
+    return [name, *(f"{name}.{sub}" for sub in find_namespace_packages(folder, exclude=excluded))]
+
+
+packages = packages_in("hushkit", "hushkit", skip=FOLDERS)
+for folder in FOLDERS:
+    packages += packages_in(folder, f"hushkit.{folder}", skip=[])
+
+setup(
+    packages=packages,
+    package_dir={"hushkit": "hushkit"} | {f"hushkit.{folder}": folder for folder in FOLDERS},
+    package_data={"": ["*"]},
+    exclude_package_data={"": ["*.pyc", "*.so"]},
+    include_package_data=False,
+    cffi_modules=["native/build.py:builder"],
+    options={"bdist_wheel": {"py_limited_api": "cp311"}},
+)

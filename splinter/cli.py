@@ -1,0 +1,5 @@
+"""The `hushkit splinter` commands."""
+
+import typer
+
+app = typer.Typer()

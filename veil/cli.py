@@ -1,0 +1,5 @@
+"""The `hushkit veil` commands."""
+
+import typer
+
+app = typer.Typer()
