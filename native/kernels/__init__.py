@@ -1,0 +1,1 @@
+"""Typed wrappers of the cryptographic kernels. Each call releases the GIL."""

@@ -1,0 +1,50 @@
+"""Arrays of 16-byte blocks, AES on them, and checked pointers for the other wrappers."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hushkit.native._core import ffi, lib
+
+BLOCK_BYTES = 16
+
+Blocks = NDArray[np.uint64]
+"""Of shape (count, 2): the low and the high word of each block."""
+
+
+def empty(count: int) -> Blocks:
+    return np.empty((count, 2), np.uint64)
+
+
+def from_bytes(data: bytes) -> Blocks:
+    return np.frombuffer(data, np.uint64).reshape(-1, 2).copy()
+
+
+def pointer(blocks: Blocks, count: int, *, writable: bool = False) -> Any:
+    if blocks.dtype != np.uint64 or blocks.shape != (count, 2) or not blocks.flags.aligned:
+        raise ValueError(f"expected {count} blocks, not {blocks.dtype} of shape {blocks.shape}")
+    return ffi.from_buffer("hk_block[]", blocks, require_writable=writable)
+
+
+def one_block(data: bytes) -> Any:
+    if len(data) != BLOCK_BYTES:
+        raise ValueError(f"expected {BLOCK_BYTES} bytes, not {len(data)}")
+    block = ffi.new("hk_block *")
+    ffi.memmove(block, data, BLOCK_BYTES)
+    return block
+
+
+def aes_encrypt(key: bytes, blocks: Blocks) -> Blocks:
+    count = len(blocks)
+    out = empty(count)
+    lib.hk_aes_encrypt(one_block(key), pointer(blocks, count), pointer(out, count), count)
+    return out
+
+
+def prg(seed: bytes, first_block: int, count: int) -> Blocks:
+    if not 0 <= first_block <= first_block + count <= 1 << 64:
+        raise ValueError("the counter would leave its 64 bits")
+    out = empty(count)
+    lib.hk_prg(one_block(seed), first_block, pointer(out, count), count)
+    return out

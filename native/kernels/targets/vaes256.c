@@ -1,0 +1,26 @@
+/* VAES without AVX-512: two blocks an instruction. */
+#ifdef __x86_64__
+#include <immintrin.h>
+
+#include "kernels/targets/target.h"
+
+#define KERNEL hk_vaes256
+#define LANES 2
+BEGIN_TARGET("aes,vaes,avx2")
+#include "kernels/algorithms/vector.h"
+
+INLINE vec aes_round(vec state, vec key) {
+    return (vec)_mm256_aesenc_epi128((__m256i)state, (__m256i)key);
+}
+
+INLINE vec aes_last_round(vec state, vec key) {
+    return (vec)_mm256_aesenclast_epi128((__m256i)state, (__m256i)key);
+}
+
+INLINE vec broadcast(const hk_block *block) {
+    return (vec)_mm256_broadcastsi128_si256(_mm_loadu_si128((const void *)block));
+}
+
+#include "kernels/algorithms/all.h"
+END_TARGET
+#endif

@@ -1,0 +1,26 @@
+/* VAES with AVX-512: four blocks an instruction. */
+#ifdef __x86_64__
+#include <immintrin.h>
+
+#include "kernels/targets/target.h"
+
+#define KERNEL hk_vaes512
+#define LANES 4
+BEGIN_TARGET("aes,vaes,avx512f,avx512bw")
+#include "kernels/algorithms/vector.h"
+
+INLINE vec aes_round(vec state, vec key) {
+    return (vec)_mm512_aesenc_epi128((__m512i)state, (__m512i)key);
+}
+
+INLINE vec aes_last_round(vec state, vec key) {
+    return (vec)_mm512_aesenclast_epi128((__m512i)state, (__m512i)key);
+}
+
+INLINE vec broadcast(const hk_block *block) {
+    return (vec)_mm512_broadcast_i32x4(_mm_loadu_si128((const void *)block));
+}
+
+#include "kernels/algorithms/all.h"
+END_TARGET
+#endif
