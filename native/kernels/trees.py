@@ -55,7 +55,7 @@ class TreeShape:
             raise ValueError("points must be rows of one or two 64-bit words")
         count, words = points.shape
         out = np.empty(count * self._output_bytes, np.uint8)
-        source = ffi.from_buffer("uint64_t[]", np.require(points, requirements="CA"))
+        source = ffi.from_buffer("uint64_t[]", np.require(points, requirements=["C", "A"]))
         target = ffi.from_buffer("uint8_t[]", out)
         lib.hk_tree_evaluate(self._shape, self._checked(key), source, words, count, target)
         return out

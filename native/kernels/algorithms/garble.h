@@ -2,7 +2,8 @@
  * H(x, i) = AES_(seed ^ i)(sigma(x)) ^ sigma(x). Gate g hashes its inputs with i = 2g and 2g + 1.
  * A key of its own for each half gate keeps security from falling with the number of gates. */
 
-enum { GATE_VECTORS = 2 };
+/* Key expansion is a long chain, so run as many side by side as the registers hold. */
+enum { GATE_VECTORS = LANES == 4 ? 4 : 2 };
 
 /* (high, low) becomes (high ^ low, high). */
 INLINE vec sigma(vec x) { return swap_halves(x) ^ only_high(x); }
@@ -68,8 +69,10 @@ static void garble(hk_gates *gates, hk_block *out, const hk_block *a, const hk_b
     size_t i = 0;
     for (; i + GATE_VECTORS * LANES <= count; i += GATE_VECTORS * LANES)
         garble_vectors(delta, seed, first + i, GATE_VECTORS, out + i, a + i, b + i, tables + 2 * i);
-    for (; i < count; i += LANES) {
-        size_t size = smaller(count - i, LANES);
+    for (; i + LANES <= count; i += LANES)
+        garble_vectors(delta, seed, first + i, 1, out + i, a + i, b + i, tables + 2 * i);
+    if (i < count) {
+        size_t size = count - i;
         staged_gates last = {0};
         copy_few(last.a, a + i, size);
         copy_few(last.b, b + i, size);
@@ -87,8 +90,10 @@ static void evaluate(hk_gates *gates, hk_block *out, const hk_block *a, const hk
     size_t i = 0;
     for (; i + GATE_VECTORS * LANES <= count; i += GATE_VECTORS * LANES)
         evaluate_vectors(seed, first + i, GATE_VECTORS, out + i, a + i, b + i, tables + 2 * i);
-    for (; i < count; i += LANES) {
-        size_t size = smaller(count - i, LANES);
+    for (; i + LANES <= count; i += LANES)
+        evaluate_vectors(seed, first + i, 1, out + i, a + i, b + i, tables + 2 * i);
+    if (i < count) {
+        size_t size = count - i;
         staged_gates last = {0};
         copy_few(last.a, a + i, size);
         copy_few(last.b, b + i, size);
