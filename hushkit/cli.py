@@ -1,5 +1,6 @@
 """The `hushkit` command. Only the system that is named gets imported, so start-up stays quick."""
 
+import io
 import os
 import signal
 import sys
@@ -8,6 +9,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
+from hushkit.common.console.flags import Format, FormatFlag
 from hushkit.common.console.messages import report_error
 from hushkit.common.errors import Error, UsageError
 
@@ -34,11 +36,19 @@ def _root(
     """Four privacy systems on one cryptographic core."""
 
 
+def _doctor(format: FormatFlag = Format.TABLE) -> None:
+    """Say what works on this machine, and how to mend the rest."""
+    from hushkit.doctor import print_findings
+
+    print_findings(format)
+
+
 def build_app(chosen: str | None) -> typer.Typer:
     """Mount the commands of the `chosen` system, and only the names of the others."""
     # A pretty traceback would print local variables, and with them secrets.
     app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
     app.callback()(_root)
+    app.command("doctor")(_doctor)
     for name, summary in SYSTEMS.items():
         commands = import_module(f"hushkit.{name}.cli").app if name == chosen else typer.Typer()
         app.add_typer(commands, name=name, help=summary, no_args_is_help=True)
@@ -52,6 +62,9 @@ def _unwind(number: int, _frame: object) -> NoReturn:
 
 def main() -> None:
     signal.signal(signal.SIGTERM, _unwind)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # Results hold users' text, which an ASCII locale could not print.
+        sys.stdout.reconfigure(encoding="utf-8")
     try:
         build_app(sys.argv[1] if len(sys.argv) > 1 else None)(prog_name="hushkit")
     except Error as error:

@@ -68,8 +68,9 @@ def _is_title(rows: Sequence[Row], fullest: int, usual_width: int, before_blank:
     has_figures = any(map(is_figure, row.cells))
     if row.filled == fullest:
         # As wide as the table: only its wording and a likelier header below can give it away.
-        worded_as_title = first.endswith(":") or (before_blank and (has_figures or " " in first))
-        return fullest <= 2 and worded_as_title and not any(map(is_figure, rows[1].cells))
+        is_phrase = has_figures or (fullest == 1 and " " in first)
+        worded_as_title = first.endswith(":") or (before_blank and is_phrase)
+        return fullest <= 2 and worded_as_title and not re.search(r"[\d@]", "".join(rows[1].cells))
     if not first and row.filled == fullest - 1:
         return False  # an index column has no name
     if 2 * row.filled <= fullest:
