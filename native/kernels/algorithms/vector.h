@@ -3,7 +3,13 @@
 #include "kernels/kernel.h"
 
 #define INLINE static inline __attribute__((always_inline))
+
+/* Given a count, clang unrolls before inlining makes the bounds constant, and state spills. */
+#ifdef __clang__
+#define UNROLLED _Pragma("clang loop unroll(full)")
+#else
 #define UNROLLED _Pragma("GCC unroll 16")
+#endif
 
 typedef uint64_t vec __attribute__((vector_size(16 * LANES)));
 typedef uint32_t vec_words __attribute__((vector_size(16 * LANES)));
