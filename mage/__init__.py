@@ -1,1 +1,66 @@
-"""Mage."""
+"""MAGE: two parties compute on their private inputs, which may be far larger than memory.
+
+Write a program on secret arrays, plan it for a memory budget, and run the plan with the other
+party. Security is semi-honest; see docs/mage/security.md.
+"""
+
+from hushkit.mage.dsl.arrays import SecretArray
+from hushkit.mage.dsl.boundary import input, output
+from hushkit.mage.dsl.circuits import bristol
+from hushkit.mage.dsl.functions import (
+    concatenate,
+    constant,
+    maximum,
+    minimum,
+    pack,
+    popcount,
+    stack,
+    where,
+)
+from hushkit.mage.dsl.sharding import ShardedArray, shard
+from hushkit.mage.dsl.sorting import merge, sort
+from hushkit.mage.dsl.tracing import program
+from hushkit.mage.dsl.workers import receive, send, worker, worker_count
+from hushkit.mage.engine.running import run, run_local, simulate
+from hushkit.mage.formats.plans import Plan, load_plan
+from hushkit.mage.formats.types import Party, bit, record, sint, uint
+from hushkit.mage.planner.planning import plan
+
+GARBLER = Party.GARBLER
+EVALUATOR = Party.EVALUATOR
+
+__all__ = [
+    "EVALUATOR",
+    "GARBLER",
+    "Plan",
+    "SecretArray",
+    "ShardedArray",
+    "bit",
+    "bristol",
+    "concatenate",
+    "constant",
+    "input",
+    "load_plan",
+    "maximum",
+    "merge",
+    "minimum",
+    "output",
+    "pack",
+    "plan",
+    "popcount",
+    "program",
+    "receive",
+    "record",
+    "run",
+    "run_local",
+    "send",
+    "shard",
+    "simulate",
+    "sint",
+    "sort",
+    "stack",
+    "uint",
+    "where",
+    "worker",
+    "worker_count",
+]

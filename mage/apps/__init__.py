@@ -1,0 +1,1 @@
+"""Programs written in MAGE's public language."""

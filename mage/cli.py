@@ -1,5 +1,0 @@
-"""The `hushkit mage` commands."""
-
-import typer
-
-app = typer.Typer()

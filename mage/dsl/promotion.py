@@ -1,0 +1,103 @@
+"""Which type an operation has, by numpy's rules widened to any number of bits."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hushkit.common.errors import UsageError
+from hushkit.mage.dsl import arithmetic
+from hushkit.mage.dsl.layout import numpy_rules
+from hushkit.mage.dsl.views import View
+from hushkit.mage.formats.types import MAX_BITS, DType, Integer, Record, bit
+
+INT64 = Integer(64, signed=True)
+
+
+class Typed(NamedTuple):
+    """A Python int has no `dtype`: it takes that of the other operand, which must hold `bounds`."""
+
+    view: View
+    dtype: DType | None
+    bounds: tuple[int, ...] = ()
+
+
+def as_dtype(given: object) -> DType:
+    """Accept numpy's integer types as well as our own."""
+    if isinstance(given, Integer | Record):
+        return given
+    try:
+        native = np.dtype(given)  # type: ignore[call-overload]
+    except TypeError:
+        native = np.dtype(float)
+    if native.kind not in "biu":
+        raise UsageError(
+            f"{given!r} is not a secret type",
+            hint="Use mage.uint(bits), mage.sint(bits), mage.bit or mage.record(...).",
+        )
+    return bit if native.kind == "b" else Integer(8 * native.itemsize, native.kind == "i")
+
+
+def public(value: Any) -> Typed:
+    is_untyped = isinstance(value, int) and not isinstance(value, bool)
+    with numpy_rules():
+        values = np.array(value, object if is_untyped else None)
+    if values.dtype.kind in "biu":
+        return Typed(arithmetic.constant(values), as_dtype(values.dtype))
+    if values.dtype.kind != "O" or not all(isinstance(item, int) for item in values.flat):
+        raise UsageError(
+            f"{value!r:.60} is not a whole number, or an array of them",
+            hint="Secret values are integers. Scale fractions first, such as to cents.",
+        )
+    bounds = (int(values.min(initial=0)), int(values.max(initial=0)))
+    if max(bound.bit_length() for bound in bounds) > MAX_BITS:
+        raise UsageError(f"a constant has more than {MAX_BITS} bits")
+    return Typed(arithmetic.constant(values), None, bounds)
+
+
+def _promote(a: DType, b: DType) -> DType:
+    if a == b:
+        return a
+    if isinstance(a, Record) or isinstance(b, Record):
+        raise UsageError(f"{a} and {b} are different types")
+    if a.boolean or b.boolean:
+        other = b if a.boolean else a
+        return Integer(max(other.bits, 1 + other.signed), other.signed)
+    if a.signed == b.signed:
+        return Integer(max(a.bits, b.bits), a.signed)
+    signed, unsigned = (a, b) if a.signed else (b, a)
+    if signed.bits > unsigned.bits:
+        return signed
+    if unsigned.bits == MAX_BITS:
+        raise UsageError(f"no type holds both {a} and {b}", hint="Convert one with .astype().")
+    return Integer(2 * unsigned.bits if unsigned.bits in (8, 16, 32) else unsigned.bits + 1, True)
+
+
+def result_type(operands: Sequence[Typed]) -> DType:
+    dtypes = [operand.dtype for operand in operands if operand.dtype is not None]
+    result = dtypes[0] if dtypes else INT64
+    for dtype in dtypes[1:]:
+        result = _promote(result, dtype)
+    for bound in (bound for operand in operands for bound in operand.bounds):
+        result = INT64 if result == bit else result
+        if not (
+            result.least <= bound <= result.greatest if isinstance(result, Integer) else bound == 0
+        ):
+            raise UsageError(
+                f"the constant {bound} does not fit {result}",
+                hint="Widen the secret value first, with .astype().",
+            )
+    return result
+
+
+def integer(dtype: DType) -> Integer:
+    if isinstance(dtype, Record):
+        raise UsageError(
+            f"that needs integers, not {dtype}", hint=f"Take a field: x[{dtype.names[0]!r}]."
+        )
+    return dtype
+
+
+def accumulator(dtype: Integer) -> Integer:
+    """numpy sums narrower types in 64 bits."""
+    return INT64 if dtype.boolean else Integer(max(64, dtype.bits), dtype.signed)

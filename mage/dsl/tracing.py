@@ -1,0 +1,167 @@
+"""The state of a program while it runs for the planner."""
+
+import functools
+import linecache
+import sys
+import traceback
+from collections.abc import Callable, Iterable, Sequence
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from pathlib import Path
+from types import FrameType
+from typing import ParamSpec
+
+from hushkit.common.errors import UsageError
+from hushkit.mage.dsl.messages import MessageLog, check_messages
+from hushkit.mage.formats.plan_file import GarbledInterface
+from hushkit.mage.formats.types import Declaration
+from hushkit.mage.planner.bytecode import Bytecode
+from hushkit.mage.planner.planning import Trace, Traceable
+
+Arguments = ParamSpec("Arguments")
+_NOT_THE_USER = ("hushkit.mage.dsl", "hushkit.mage.formats", "hushkit.mage.planner", "numpy.")
+
+
+class Declarations:
+    """The inputs or the outputs, gathered from every worker's run."""
+
+    def __init__(self, kind: str) -> None:
+        self.kind = kind
+        self.all: list[Declaration] = []
+        self.lines: dict[str, str] = {}
+        self._indices: dict[str, int] = {}
+        self._last_worker: dict[str, int] = {}
+
+    def add(self, declared: Declaration, worker: int) -> int:
+        name = declared.name
+        if not isinstance(name, str) or not name or not name.isprintable() or set(name) & set("=/"):
+            raise UsageError(
+                f"{name!r} cannot name an {self.kind}", hint="Use text without = or /."
+            )
+        if self._last_worker.get(name) == worker:
+            raise UsageError(f"there is already an {self.kind} named {name!r}")
+        self._last_worker[name] = worker
+        if name not in self._indices:
+            self._indices[name] = len(self.all)
+            self.all.append(declared)
+            file, line = user_line(traceback.walk_stack(sys._getframe()))
+            self.lines[name] = f"{Path(file).name}:{line}"
+        elif self.all[self._indices[name]] != declared:
+            raise UsageError(f"the workers declare the {self.kind} {name!r} differently")
+        return self._indices[name]
+
+
+@dataclass
+class Totals:
+    """What all workers of a program add to."""
+
+    inputs: Declarations = field(default_factory=lambda: Declarations("input"))
+    outputs: Declarations = field(default_factory=lambda: Declarations("output"))
+    elements_output: dict[int, int] = field(default_factory=dict)
+    circuit_gates: bytearray = field(default_factory=bytearray)
+    circuit_starts: dict[bytes, int] = field(default_factory=dict)
+    and_gates: int = 0
+    input_bits: int = 0
+    transfers: int = 0
+    widest: int = 1
+
+
+@dataclass
+class Tracer:
+    bytecode: Bytecode
+    totals: Totals
+    worker: int
+    workers: int
+    messages: MessageLog
+    diverged: bool = False
+    """Whether the program has seen anything that differs between workers."""
+    in_shard: bool = False
+
+    @property
+    def same_on_all_workers(self) -> bool:
+        return not (self.diverged or self.in_shard)
+
+
+_current: ContextVar[Tracer] = ContextVar("tracer")
+
+
+def current() -> Tracer:
+    try:
+        return _current.get()
+    except LookupError:
+        raise UsageError(
+            "secret arrays exist only while a program is being planned",
+            hint="Do this inside a function marked @mage.program, and pass that to mage.plan.",
+        ) from None
+
+
+def user_line(innermost_first: Iterable[tuple[FrameType, int]]) -> tuple[str, int]:
+    for frame, line in innermost_first:
+        if not str(frame.f_globals.get("__name__")).startswith(_NOT_THE_USER):
+            return frame.f_code.co_filename, line
+    return "", 0
+
+
+def _pointing_at_the_user(error: UsageError) -> UsageError:
+    file, line = user_line(reversed(list(traceback.walk_tb(error.__traceback__))))
+    source = linecache.getline(file, line).strip()
+    message = f"{file}:{line}: {error.message}" if file else error.message
+    hint = "\n".join(filter(None, [source and f"    {source}", error.hint]))
+    return UsageError(message, hint=hint or None).with_traceback(error.__traceback__)
+
+
+class Program(Traceable):
+    def __init__(self, name: str, body: Callable[[], object]) -> None:
+        self.name = name
+        self._body = body
+
+    def trace(self, bytecodes: Sequence[Bytecode]) -> Trace:
+        totals, logs = Totals(), [MessageLog() for _ in bytecodes]
+        for worker, bytecode in enumerate(bytecodes):
+            token = _current.set(Tracer(bytecode, totals, worker, len(bytecodes), logs[worker]))
+            try:
+                self._body()
+            except UsageError as error:
+                raise _pointing_at_the_user(error) from None
+            finally:
+                _current.reset(token)
+        check_messages(logs)
+        _check_outputs(self.name, totals)
+        interface = GarbledInterface(
+            inputs=tuple(totals.inputs.all),
+            outputs=tuple(totals.outputs.all),
+            and_gates=totals.and_gates,
+            input_bits=totals.input_bits,
+            transfers=totals.transfers,
+        )
+        return Trace(interface, bytes(totals.circuit_gates), totals.inputs.lines, totals.widest)
+
+    def __repr__(self) -> str:
+        return f"<program {self.name}, ready for mage.plan>"
+
+
+def _check_outputs(name: str, totals: Totals) -> None:
+    if not totals.outputs.all:
+        raise UsageError(f"{name} has no output", hint="Reveal a result with mage.output.")
+    for index, declared in enumerate(totals.outputs.all):
+        if totals.elements_output[index] != declared.size:
+            raise UsageError(
+                f"{totals.outputs.lines[declared.name]}: "
+                f"the workers do not output {declared.name!r} exactly once",
+                hint="Once workers differ, one alone outputs an array, and all a sharded array.",
+            )
+
+
+def program(function: Callable[Arguments, object]) -> Callable[Arguments, Program]:
+    """Mark a function as a program. Calling it then only binds its public arguments."""
+
+    @functools.wraps(function)
+    def bind(*arguments: Arguments.args, **options: Arguments.kwargs) -> Program:
+        if _current.get(None) is not None:
+            raise UsageError(
+                f"{function.__name__} is a whole program, and cannot be called from another",
+                hint="Leave @mage.program off the functions that a program calls.",
+            )
+        return Program(function.__name__, lambda: function(*arguments, **options))
+
+    return bind

@@ -1,0 +1,108 @@
+"""One party's whole run: meet, compute, exchange outputs, and write them all or not at all."""
+
+import os
+import socket
+import ssl
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from hushkit.common.console.progress import progress
+from hushkit.common.crypto.ot import random_delta
+from hushkit.common.errors import Error
+from hushkit.common.host.files import replacing
+from hushkit.common.net.address import Address
+from hushkit.mage.engine.control import Control
+from hushkit.mage.engine.crews import Crew, Effort, Files, ShowProgress, run_here
+from hushkit.mage.engine.links import Credentials
+from hushkit.mage.engine.rendezvous import Hello, Rendezvous
+from hushkit.mage.engine.roles import Keys
+from hushkit.mage.engine.teamwork import Team
+from hushkit.mage.engine.worker import Job
+from hushkit.mage.formats.output_files import write_outputs
+from hushkit.mage.formats.plans import Plan
+from hushkit.mage.formats.types import Declaration, Party
+
+Destinations = Mapping[Path, Sequence[Declaration]]
+
+
+@dataclass(frozen=True)
+class Setting:
+    """`place` is a listening socket, or the address of the other party's."""
+
+    party: Party
+    place: socket.socket | Address
+    wait: float
+    tls: ssl.SSLContext | None = None
+    swap_folder: Path | None = None
+    crew: Crew = run_here
+    destinations: Destinations = field(default_factory=dict)
+    show_progress: bool = False
+
+
+class Report(NamedTuple):
+    seconds: float
+    """From meeting the other party until both have their outputs."""
+    effort: Effort
+
+
+@contextmanager
+def showing_progress(plan: Plan, wanted: bool) -> Iterator[ShowProgress]:
+    if not wanted:
+        yield lambda _done: None
+        return
+    with progress(plan.name, plan.and_gates + plan._contents.header.interface.input_bits) as show:
+        yield show
+
+
+def run_party(files: Files, setting: Setting, team: Team) -> Report:
+    plan, party = files.plan, setting.party
+    credentials = Credentials.fresh() if setting.tls else None
+    mine = Hello.fresh(party, plan.fingerprint, credentials.certificate if credentials else b"")
+    with ExitStack() as sockets, team:
+        rendezvous = Rendezvous(setting.place, setting.tls, mine, sockets, team.check)
+        link, theirs = rendezvous.meet(setting.wait)
+        started = time.perf_counter()
+        if party is Party.GARBLER:
+            keys = Keys(mine.gate_seed, mine.input_seed, random_delta())
+        else:
+            keys = Keys(theirs.gate_seed, theirs.input_seed)
+        job = Job(
+            plan._contents,
+            str(setting.swap_folder) if setting.swap_folder else None,
+            party,
+            keys,
+            credentials and replace(credentials, trusted=theirs.worker_certificate),
+            listens=isinstance(setting.place, socket.socket),
+        )
+        with Control(link, party.other, team, files.outputs.add_their_share) as control:
+            peers = rendezvous.worker_sockets(plan.workers, theirs)
+            with showing_progress(plan, setting.show_progress) as show:
+                effort = setting.crew(job, files, team, peers, show)
+            control.exchange_shares(files.outputs.shares_for(party.other))
+            files.outputs.check_complete()
+            with drafted(files, setting.destinations):
+                control.agree_to_commit()
+            return Report(time.perf_counter() - started, effort)
+
+
+@contextmanager
+def drafted(files: Files, destinations: Destinations) -> Iterator[None]:
+    """Write the outputs under temporary names; they take their own if the block succeeds."""
+    with ExitStack() as drafts:
+        for path, outputs in destinations.items():
+            try:
+                stream = drafts.enter_context(replacing(path, secret=True))
+                write_outputs(stream, path.suffix, outputs, files.outputs.blocks)
+                stream.flush()
+                if path.is_file() or not path.exists():
+                    os.fsync(stream.fileno())
+            except OSError as error:
+                message = f"cannot write an output file: {error.strerror}"
+                raise Error(message, hint=f"It was to be {path}.") from error
+        yield

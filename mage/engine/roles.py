@@ -1,0 +1,138 @@
+"""What differs between garbling, evaluating and simulating, outside the gates themselves."""
+
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Callable, Iterable
+
+import numpy as np
+from msgspec import Struct
+
+from hushkit.common.crypto import ot, prg
+from hushkit.mage.engine.links import Link
+from hushkit.mage.engine.teamwork import Team
+from hushkit.mage.formats.types import Party
+from hushkit.mage.formats.values import Bytes
+from hushkit.native.engine.interpreter import Driver, Interpreter, Labels
+from hushkit.native.paging.instructions import CELL_BYTES
+from hushkit.native.paging.swap import Swap
+
+# Each of the 256 workers that a plan may have numbers its gates and inputs in its own range.
+_WORKER_SHIFT = 55
+
+
+class Keys(Struct, frozen=True):
+    """Fresh for each run, and the same for all workers. Only the garbler has `delta`."""
+
+    gate_seed: bytes
+    input_seed: bytes
+    delta: bytes = b""
+
+
+class Role(ABC):
+    interpreter: Interpreter
+
+    @abstractmethod
+    def load(self, labels: Labels, owner: Party, own_bits: Callable[[], Bytes]) -> None:
+        """Fill in the labels of a tile of `owner`'s input."""
+
+
+class Simulator(Role):
+    def __init__(self, swap: Swap, circuits: bytes) -> None:
+        self.interpreter = Interpreter(Driver.CLEAR, swap, circuits=circuits)
+
+    def load(self, labels: Labels, owner: Party, own_bits: Callable[[], Bytes]) -> None:
+        labels[:] = 0
+        self.interpreter.flip(labels, own_bits())
+
+
+class _SharedLabels:
+    """The labels that the evaluator holds for the garbler's inputs.
+
+    They are random whatever the input is, so both sides draw them from one seed and nothing is
+    sent. The garbler then takes each to mean the value that its input has.
+    """
+
+    def __init__(self, keys: Keys, worker: int) -> None:
+        self._seed, self._next = keys.input_seed, worker << _WORKER_SHIFT
+
+    def fill(self, labels: Labels) -> None:
+        stream = prg.expand(self._seed, labels.nbytes, first_block=self._next)
+        labels[:] = stream.view(np.uint64).reshape(-1, 2)
+        self._next += len(labels)
+
+
+class Garbler(Role):
+    def __init__(self, swap: Swap, circuits: bytes, keys: Keys, worker: int, peer: Link) -> None:
+        self._peer, self._shared = peer, _SharedLabels(keys, worker)
+        self._sender, reply = ot.answer_offer(bytes(peer.receive(ot.OFFER_BYTES)), keys.delta)
+        peer.send(reply)
+        self.interpreter = Interpreter(
+            Driver.GARBLER,
+            swap,
+            circuits=circuits,
+            delta=keys.delta,
+            seed=keys.gate_seed,
+            first_gate=worker << _WORKER_SHIFT,
+            move_tables=peer.send,
+        )
+
+    def load(self, labels: Labels, owner: Party, own_bits: Callable[[], Bytes]) -> None:
+        if owner is Party.GARBLER:
+            self._shared.fill(labels)
+            self.interpreter.flip(labels, own_bits())
+            return
+        # The evaluator may need the tables held here before it has room for more transfers.
+        self.interpreter.flush()
+        message = self._peer.receive(ot.message_blocks(len(labels)) * CELL_BYTES)
+        blocks = np.frombuffer(message, np.uint64).reshape(-1, 2)
+        labels[:] = self._sender.zero_labels(blocks, len(labels))
+
+
+class Evaluator(Role):
+    """A thread runs the oblivious transfers ahead of the program, so none costs a round trip."""
+
+    def __init__(self, swap: Swap, circuits: bytes, keys: Keys, worker: int, peer: Link) -> None:
+        self._peer, self._shared = peer, _SharedLabels(keys, worker)
+        setup = ot.ReceiverSetup()
+        peer.send(setup.offer)
+        self._receiver = setup.finish(bytes(peer.receive(ot.REPLY_BYTES)))
+        self._ready: deque[Labels] = deque()
+        self._ready_bytes = 0
+        self.interpreter = Interpreter(
+            Driver.EVALUATOR,
+            swap,
+            circuits=circuits,
+            seed=keys.gate_seed,
+            first_gate=worker << _WORKER_SHIFT,
+            move_tables=peer.receive_some,
+        )
+
+    def start_transfers(self, team: Team, tiles: Iterable[Bytes], window_bytes: int) -> None:
+        """`tiles` are the bits of this party's inputs, in the order that the plan loads them."""
+        self._team = team
+
+        def transfer() -> None:
+            for bits in tiles:
+                team.wait_for(lambda: self._ready_bytes < window_bytes)
+                message, labels = self._receiver.choose(bits)
+                self._peer.send(message.data.cast("B"))
+                with team.changed:
+                    self._ready.append(labels)
+                    self._ready_bytes += _cost(labels)
+                    team.changed.notify_all()
+
+        team.start(transfer)
+
+    def load(self, labels: Labels, owner: Party, own_bits: Callable[[], Bytes]) -> None:
+        if owner is Party.GARBLER:
+            self._shared.fill(labels)
+            return
+        self._team.wait_for(lambda: self._ready)
+        labels[:] = self._ready[0]
+        with self._team.changed:
+            self._ready_bytes -= _cost(self._ready.popleft())
+            self._team.changed.notify_all()
+
+
+def _cost(labels: Labels) -> int:
+    return ot.message_blocks(len(labels)) * CELL_BYTES

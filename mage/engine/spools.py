@@ -1,0 +1,140 @@
+"""A party's inputs and its shares of the outputs, kept on disk as rows."""
+
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from hushkit.common.errors import PeerError, UsageError
+from hushkit.mage.formats.input_files import block_length, read_blocks
+from hushkit.mage.formats.plans import Plan
+from hushkit.mage.formats.scratch import ScratchFile, scratch_folder
+from hushkit.mage.formats.types import Declaration, Party
+from hushkit.mage.formats.values import (
+    Bytes,
+    MisfitError,
+    Values,
+    from_rows,
+    row_bytes,
+    to_rows,
+)
+
+_PIECE = 1 << 18
+
+
+def _size(declared: Declaration) -> int:
+    return declared.size * row_bytes(declared.dtype)
+
+
+def _starts(declared: Sequence[Declaration]) -> dict[str, int]:
+    starts = itertools.accumulate(map(_size, declared), initial=0)
+    return {each.name: start for each, start in zip(declared, starts, strict=False)}
+
+
+class Inputs:
+    """Every value is checked here, before the run. `party` is None for a simulation."""
+
+    def __init__(
+        self,
+        plan: Plan,
+        party: Party | None,
+        sources: Mapping[str, object],
+        read: Mapping[str, object],
+        folder: Path | None,
+    ) -> None:
+        own = [each for each in plan.inputs if party is None or party in each.parties]
+        _check_names(own, sources, party)
+        self._declared, self._starts = plan.inputs, _starts(own)
+        self._file = ScratchFile(folder)
+        for declared in own:
+            try:
+                self._add(declared, sources[declared.name], read, scratch_folder(folder))
+            except UsageError as error:
+                line = plan._contents.input_lines.get(declared.name, plan.name)
+                message = f"{line}: input {declared.name!r}: {error.message}"
+                raise UsageError(message, hint=error.hint) from None
+
+    def _add(
+        self, declared: Declaration, source: object, read: Mapping[str, object], folder: Path
+    ) -> None:
+        done = 0
+        for block in read_blocks(source, declared, read, folder):
+            try:
+                rows = to_rows(block, declared.dtype)
+            except MisfitError as error:
+                index = ", ".join(map(str, np.unravel_index(done + error.index, declared.shape)))
+                raise UsageError(f"at [{index}], {error}" if index else str(error)) from None
+            self._file.append(rows.tobytes())
+            done += len(rows)
+
+    def read(self, index: int, first: int, count: int) -> bytes:
+        declared = self._declared[index]
+        size = row_bytes(declared.dtype)
+        return self._file.read(self._starts[declared.name] + first * size, count * size)
+
+
+def _check_names(
+    own: Sequence[Declaration], sources: Mapping[str, object], party: Party | None
+) -> None:
+    names = dict.fromkeys(each.name for each in own)
+    whose = f"the {party}'s" if party else "the program's"
+    listed = f"{whose.capitalize()} inputs are: {', '.join(names) or 'none':.200}."
+    for name in sources:
+        if name not in names:
+            raise UsageError(f"{name!r} is not one of {whose} inputs", hint=listed)
+    for name in names:
+        if name not in sources:
+            raise UsageError(f"the input {name!r} is missing", hint=listed)
+
+
+class Outputs:
+    """The low bits of the two parties' labels add up to an output, and each alone says nothing.
+
+    So a party keeps its own until the run is over, and is then sent the other's for what it may
+    learn. The run never waits for that, and one that fails has revealed nothing.
+    """
+
+    def __init__(self, plan: Plan, party: Party | None, folder: Path | None) -> None:
+        self._declared, self._starts = plan.outputs, _starts(plan.outputs)
+        self.learned = [each for each in plan.outputs if party is None or party in each.parties]
+        self._their_starts = _starts(self.learned)
+        self._own = ScratchFile(folder)
+        self._own.reset(sum(map(_size, plan.outputs)))
+        self._theirs = ScratchFile(folder) if party else None
+        self._bytes_awaited = sum(map(_size, self.learned)) if party else 0
+
+    def write(self, index: int, first: int, rows: bytes) -> None:
+        declared = self._declared[index]
+        self._own.write(self._starts[declared.name] + first * row_bytes(declared.dtype), rows)
+
+    def shares_for(self, party: Party) -> Iterator[bytes]:
+        for declared in self._declared:
+            if party in declared.parties:
+                start, size = self._starts[declared.name], _size(declared)
+                for done in range(0, size, _PIECE):
+                    yield self._own.read(start + done, min(_PIECE, size - done))
+
+    def add_their_share(self, piece: bytes) -> None:
+        if self._theirs is None or len(piece) > self._bytes_awaited:
+            raise PeerError("the peer sent more output than the plan has")
+        self._theirs.append(piece)
+        self._bytes_awaited -= len(piece)
+
+    def check_complete(self) -> None:
+        if self._bytes_awaited:
+            raise PeerError("the peer sent less output than the plan has")
+
+    def blocks(self, declared: Declaration) -> Iterator[Values]:
+        size, length = row_bytes(declared.dtype), block_length(declared)
+
+        def rows_of(file: ScratchFile, starts: dict[str, int], first: int) -> Bytes:
+            count = min(length, declared.size - first)
+            data = file.read(starts[declared.name] + first * size, count * size)
+            return np.frombuffer(data, np.uint8).reshape(count, size)
+
+        for first in range(0, declared.size, length):
+            rows = rows_of(self._own, self._starts, first)
+            if self._theirs:
+                rows = rows ^ rows_of(self._theirs, self._their_starts, first)
+            yield from_rows(rows, declared.dtype)

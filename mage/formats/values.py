@@ -1,0 +1,150 @@
+"""Convert between numpy values, rows of bytes, and planes of bits.
+
+A row holds one element: each field in turn, little-endian, padded to whole bytes. Planes hold one
+byte for each bit, as (bits, elements), which is the order of labels in memory.
+"""
+
+import re
+from collections.abc import Mapping
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hushkit.mage.formats.types import DType, Integer
+
+Bytes = NDArray[np.uint8]
+Values = NDArray[Any]
+Columns = Values | Mapping[str, Values]
+
+_WORD_BITS = 64
+_EXACT_IN_A_FLOAT = 2**53
+_DECIMAL = re.compile(r"([+-]?\d{1,400})(?:\.0*)?", re.ASCII)
+_TRUTHS = {"true": 1, "false": 0}
+
+
+class MisfitError(ValueError):
+    """The element at `index` is no value of its type."""
+
+    def __init__(self, index: int, value: object, dtype: Integer, field: str = "") -> None:
+        shown = value.item() if isinstance(value, np.generic) else value
+        where = f" in field {field!r}" if field else ""
+        super().__init__(
+            f"{shown!r:.60}{where} does not fit {dtype}, which holds whole numbers {_range(dtype)}"
+        )
+        self.index = index
+
+
+def _range(dtype: Integer) -> str:
+    if dtype.bits <= _WORD_BITS:
+        return f"from {dtype.least} to {dtype.greatest}"
+    power = f"2**{dtype.bits - dtype.signed}"
+    return f"from {'-' + power if dtype.signed else 0} to {power} - 1"
+
+
+def fields_of(dtype: DType) -> tuple[tuple[str, Integer], ...]:
+    return (("", dtype),) if isinstance(dtype, Integer) else dtype.fields
+
+
+def _field_bytes(field: Integer) -> int:
+    return -(-field.bits // 8)
+
+
+def row_bytes(dtype: DType) -> int:
+    return sum(_field_bytes(field) for _, field in fields_of(dtype))
+
+
+def numpy_type(dtype: DType) -> np.dtype[Any]:
+    """The narrowest that holds every value; beyond 64 bits, Python ints."""
+    if not isinstance(dtype, Integer):
+        return np.dtype([(name, numpy_type(field)) for name, field in dtype.fields])
+    if dtype.boolean or dtype.bits > _WORD_BITS:
+        return np.dtype(bool if dtype.boolean else object)
+    size = 1 << (_field_bytes(dtype) - 1).bit_length()
+    return np.dtype(f"<{'i' if dtype.signed else 'u'}{size}")
+
+
+def _whole_number(value: object) -> int | None:
+    if isinstance(value, bytes):
+        value = value.decode("latin-1")
+    if isinstance(value, str):
+        match = _DECIMAL.fullmatch(value.strip())
+        return int(match[1]) if match else _TRUTHS.get(value.strip().lower())
+    if isinstance(value, float | np.floating):
+        number = float(value)
+        return int(number) if abs(number) < _EXACT_IN_A_FLOAT and number.is_integer() else None
+    return int(value) if isinstance(value, int | np.integer | np.bool_) else None
+
+
+def _field_rows(values: Values, field: Integer, name: str) -> Bytes:
+    size = _field_bytes(field)
+    if values.dtype.kind not in "biu":
+        # tolist() would turn dates into numbers.
+        items = list(values) if values.dtype.kind in "Mm" else values.tolist()
+        data = bytearray()
+        for index, value in enumerate(items):
+            number = None if isinstance(value, np.timedelta64) else _whole_number(value)
+            if number is None or not field.least <= number <= field.greatest:
+                raise MisfitError(index, value, field, name)
+            data += number.to_bytes(size, "little", signed=field.signed)
+        return np.frombuffer(data, np.uint8).reshape(-1, size)
+    values = values.view(np.uint8) if values.dtype.kind == "b" else values
+    if len(values) and not field.least <= int(values.min()) <= int(values.max()) <= field.greatest:
+        index = int(np.argmax((values < field.least) | (values > field.greatest)))
+        raise MisfitError(index, values[index], field, name)
+    words = values.astype(f"<u{1 << (min(size, 8) - 1).bit_length()}", order="C")
+    rows = words.view(np.uint8).reshape(len(values), words.itemsize)[:, :size]
+    if size <= 8:
+        return rows
+    extension = np.where(values < 0, np.uint8(255), np.uint8(0))
+    return np.hstack([rows, np.broadcast_to(extension[:, None], (len(values), size - 8))])
+
+
+def to_rows(columns: Columns, dtype: DType) -> Bytes:
+    """Check and encode flat values; a record's come as a structured array or a mapping."""
+    if isinstance(dtype, Integer):
+        return _field_rows(np.asarray(columns), dtype, "")
+    return np.hstack([_field_rows(columns[name], field, name) for name, field in dtype.fields])
+
+
+def _field_values(rows: Bytes, field: Integer) -> Values:
+    if field.bits > _WORD_BITS:
+        data, size, sign = rows.tobytes(), rows.shape[1], -field.least
+        numbers = (int.from_bytes(data[i : i + size], "little") for i in range(0, len(data), size))
+        return np.array([(number ^ sign) - sign for number in numbers], object)
+    native = numpy_type(field)
+    padded = np.zeros((len(rows), native.itemsize), np.uint8)
+    padded[:, : rows.shape[1]] = rows
+    values: Values = padded.view(native).ravel()
+    spare_bits = 8 * native.itemsize - field.bits
+    return (values << spare_bits) >> spare_bits if field.signed else values
+
+
+def from_rows(rows: Bytes, dtype: DType) -> Values:
+    if isinstance(dtype, Integer):
+        return _field_values(rows, dtype)
+    values = np.empty(len(rows), numpy_type(dtype))
+    first = 0
+    for name, field in dtype.fields:
+        values[name] = _field_values(rows[:, first : first + _field_bytes(field)], field)
+        first += _field_bytes(field)
+    return values
+
+
+@cache
+def _used_bits(dtype: DType) -> NDArray[np.bool_]:
+    return np.concatenate(
+        [np.arange(8 * _field_bytes(field)) < field.bits for _, field in fields_of(dtype)]
+    )
+
+
+def rows_to_planes(rows: Bytes, dtype: DType) -> Bytes:
+    planes: Bytes = np.unpackbits(np.ascontiguousarray(rows.T), axis=0, bitorder="little")
+    return planes[_used_bits(dtype)]
+
+
+def planes_to_rows(planes: Bytes, dtype: DType) -> Bytes:
+    padded = np.zeros((8 * row_bytes(dtype), planes.shape[1]), np.uint8)
+    padded[_used_bits(dtype)] = planes
+    return np.packbits(padded, axis=0, bitorder="little").T

@@ -1,0 +1,143 @@
+"""`mage.plan`: fit pages to a budget, trace the program, and run the stages for each worker."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from hushkit.common.console.sizes import parse_size
+from hushkit.common.errors import UsageError
+from hushkit.mage.formats.plan_file import (
+    MAX_WORKERS,
+    MIN_PAGE_SIZE,
+    Header,
+    Interface,
+    PlanWriter,
+)
+from hushkit.mage.formats.plans import Plan, StrPath
+from hushkit.mage.planner.bytecode import Bytecode
+from hushkit.mage.planner.page_trace import write_page_trace
+from hushkit.mage.planner.paging import Paging, PolicyChoice, plan_worker, resolve_policy
+from hushkit.mage.planner.placement import PageTooSmallError, ceil_power_of_two
+from hushkit.native.paging.instructions import CELL_BYTES, OPERANDS
+
+_LARGEST_USUAL_PAGE = 1 << 20
+_LARGEST_PAGE = 1 << 26
+_FEWEST_USUAL_FRAMES = 32
+_LARGEST_USUAL_PREFETCH = 64
+_MAX_LOOKAHEAD = 1_000_000
+
+
+@dataclass(frozen=True)
+class Trace:
+    """What running a program yields, beside its bytecode."""
+
+    interface: Interface
+    protocol_data: bytes
+    input_lines: dict[str, str]
+    least_page_cells: int
+
+
+class Traceable(ABC):
+    """A program with its arguments, in the language of any protocol."""
+
+    name: str
+
+    @abstractmethod
+    def trace(self, bytecodes: Sequence[Bytecode]) -> Trace:
+        """Run once for each worker. Raise `PageTooSmallError` to be run again on larger pages."""
+
+
+def plan(
+    program: Traceable,
+    *,
+    memory: str | int | None = None,
+    workers: int = 1,
+    page_size: str | int | None = None,
+    lookahead: int = 10_000,
+    prefetch: int | None = None,
+    policy: PolicyChoice = "min",
+    page_trace: StrPath | None = None,
+) -> Plan:
+    """Plan `program` so that each party keeps at most `memory` of labels, or any amount if None.
+
+    The party's `workers` share that budget equally. `lookahead` is how many instructions early a
+    read may start, and `prefetch` how many of a worker's pages are set aside for transfers.
+    `page_trace` names a `.npy` file to receive every page access.
+    """
+    if not isinstance(program, Traceable):
+        raise UsageError(
+            f"{program!r} is not a program with its arguments",
+            hint="Put @mage.program on the function, and call it: mage.plan(richer(n=1000)).",
+        )
+    _check_count("workers", workers, 1, MAX_WORKERS)
+    _check_count("lookahead", lookahead, 0, _MAX_LOOKAHEAD)
+    _check_count("prefetch", prefetch or 0, 0, 1 << 20)
+    choose = resolve_policy(policy)
+    budget = None if memory is None else parse_size(memory)
+    fixed_size = None if page_size is None else _checked_page_size(page_size)
+    least_frames = workers * (OPERANDS + (prefetch or 0))
+    size, bytecodes, trace = _trace_within(program, budget, workers, least_frames, fixed_size)
+
+    paging = Paging(None, 0, 0, choose)
+    if budget is not None:
+        frames = budget // workers // size
+        if prefetch is None:
+            prefetch = min(frames // 4, frames - OPERANDS, _LARGEST_USUAL_PREFETCH)
+        paging = Paging(frames - prefetch, prefetch, lookahead, choose)
+    if page_trace is not None:
+        write_page_trace(Path(page_trace), bytecodes)
+    writer = PlanWriter()
+    planned = tuple(plan_worker(bytecode, paging, writer) for bytecode in bytecodes)
+    writer.add_data(trace.protocol_data)
+    writer.end_section()
+    header = Header(program.name, size, planned, trace.interface)
+    return Plan(writer.file.descriptor, writer.finish(header, trace.input_lines))
+
+
+def _check_count(name: str, count: int, least: int, most: int) -> None:
+    if not isinstance(count, int) or not least <= count <= most:
+        raise UsageError(f"{name} must be a whole number from {least} to {most}, not {count!r}")
+
+
+def _checked_page_size(page_size: str | int) -> int:
+    size = parse_size(page_size)
+    if not MIN_PAGE_SIZE <= size <= _LARGEST_PAGE or size != ceil_power_of_two(size):
+        raise UsageError(f"the page size must be a power of two from 4KiB to 64MiB, not {size}")
+    return size
+
+
+def _page_for(cells: int) -> int:
+    return max(MIN_PAGE_SIZE, ceil_power_of_two(cells) * CELL_BYTES)
+
+
+def _trace_within(
+    program: Traceable, budget: int | None, workers: int, least_frames: int, fixed_size: int | None
+) -> tuple[int, list[Bytecode], Trace]:
+    size = fixed_size or _LARGEST_USUAL_PAGE
+    # A budget that is bound to be refused keeps the large pages, which are the quickest to trace.
+    if not fixed_size and budget is not None and budget >= least_frames * MIN_PAGE_SIZE:
+        frames = max(least_frames, workers * _FEWEST_USUAL_FRAMES)
+        while size > MIN_PAGE_SIZE and frames * size > budget:
+            size //= 2
+    while True:
+        bytecodes = [Bytecode(size) for _ in range(workers)]
+        try:
+            trace = program.trace(bytecodes)
+            break
+        except PageTooSmallError as error:
+            size = _page_for(error.cells)
+            if fixed_size:
+                raise UsageError(
+                    f"a value of this program needs pages of at least {size // 1024}KiB"
+                ) from None
+    if budget is not None and budget < least_frames * size:
+        least = least_frames * (fixed_size or _page_for(trace.least_page_cells))
+        raise UsageError(
+            f"a memory budget of {budget} bytes is too small: "
+            f"the least that would work is {least // 1024}KiB",
+            hint="More than the least is much faster.",
+        )
+    for bytecode in bytecodes:
+        bytecode.flush()
+    return size, bytecodes, trace

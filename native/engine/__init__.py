@@ -1,0 +1,1 @@
+"""Typed wrappers of the AND-XOR engine and its drivers."""

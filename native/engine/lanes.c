@@ -1,0 +1,92 @@
+/* Instructions that reach across lanes: gathering, and the compare-exchange of sorting networks. */
+#include "engine/engine.h"
+
+typedef struct {
+    uint32_t first[BATCH], second[BATCH];
+    size_t count;
+} lane_pairs;
+
+int hk_gather(const hk_instruction *instruction, word out, word source, const uint8_t *literal) {
+    uint32_t steps[2], to = 0, from = 0;
+    if (instruction->literal_size != (uint64_t)instruction->lanes * sizeof steps ||
+        source.width != out.width)
+        return 0;
+    lane_pairs moves;
+    for (size_t done = 0; done < instruction->lanes; done += moves.count) {
+        for (moves.count = 0; moves.count < BATCH && done + moves.count < instruction->lanes;
+             moves.count++) {
+            memcpy(steps, literal + (done + moves.count) * sizeof steps, sizeof steps);
+            moves.first[moves.count] = to += steps[0];
+            moves.second[moves.count] = from += steps[1];
+            if (to >= instruction->x || from >= instruction->y) return 0;
+        }
+        for (uint32_t i = 0; i < out.width; i++) {
+            hk_block *written = own_plane(out, i), *read = own_plane(source, i);
+            for (size_t k = 0; k < moves.count; k++) written[moves.first[k]] = read[moves.second[k]];
+        }
+    }
+    return 1;
+}
+
+static uint16_t key_entry(const uint8_t *key, size_t index) {
+    return (uint16_t)(key[2 * index] | key[2 * index + 1] << 8);
+}
+
+/* Leave in `engine->carry` which pairs are out of order. */
+static void compare_keys(hk_engine *e, const lane_pairs *pairs, word low, word high,
+                         const uint8_t *key, size_t key_bits) {
+    hk_block *lower = e->scratch, *higher = e->scratch + BATCH;
+    copy_gates(e->carry, e->zeros, pairs->count);
+    for (size_t i = 0; i < key_bits; i++) {
+        uint16_t entry = key_entry(key, i);
+        const hk_block *a = own_plane(low, entry % HK_KEY_INVERTED);
+        const hk_block *b = own_plane(high, entry % HK_KEY_INVERTED);
+        for (size_t k = 0; k < pairs->count; k++) {
+            lower[k] = a[pairs->first[k]];
+            higher[k] = b[pairs->second[k]];
+        }
+        if (entry & HK_KEY_INVERTED)
+            hk_borrow_step(e, lower, higher, pairs->count);
+        else
+            hk_borrow_step(e, higher, lower, pairs->count);
+    }
+}
+
+/* Swap the pairs that `engine->carry` marks. */
+static void swap_marked(hk_engine *e, const lane_pairs *pairs, word low, word high) {
+    size_t count = pairs->count;
+    hk_block *change = e->left;
+    for (uint32_t i = 0; i < low.width; i++) {
+        hk_block *a = own_plane(low, i), *b = own_plane(high, i);
+        for (size_t k = 0; k < count; k++)
+            change[k] = xor_cell(a[pairs->first[k]], b[pairs->second[k]]);
+        hk_and_gates(e, change, change, e->carry, count);
+        for (size_t k = 0; k < count; k++) {
+            hk_block flip = change[k];
+            a[pairs->first[k]] = xor_cell(a[pairs->first[k]], flip);
+            b[pairs->second[k]] = xor_cell(b[pairs->second[k]], flip);
+        }
+    }
+}
+
+int hk_exchange(hk_engine *e, const hk_instruction *instruction, word low, word high,
+                const uint8_t *key) {
+    size_t key_bits = instruction->literal_size / 2;
+    if (low.width != high.width || key_bits > low.width) return 0;
+    for (size_t i = 0; i < key_bits; i++)
+        if (key_entry(key, i) % HK_KEY_INVERTED >= low.width) return 0;
+    lane_pairs pairs;
+    for (uint32_t lane = 0; lane < instruction->lanes;) {
+        for (pairs.count = 0; pairs.count < BATCH && lane < instruction->lanes; lane++) {
+            uint32_t partner = lane ^ instruction->x;
+            /* A missing partner stands for a key above all others, which would stay put. */
+            if (partner >= instruction->y || (low.cells == high.cells && partner <= lane)) continue;
+            pairs.first[pairs.count] = lane;
+            pairs.second[pairs.count++] = partner;
+        }
+        if (!pairs.count) break;
+        compare_keys(e, &pairs, low, high, key, key_bits);
+        swap_marked(e, &pairs, low, high);
+    }
+    return 1;
+}
