@@ -127,7 +127,7 @@ class Link:
         while True:
             with self._tls_lock, suppress(ssl.SSLWantReadError):
                 while filled < len(into):
-                    count = tls.read(len(into) - filled, into[filled:])
+                    count: Any = tls.read(len(into) - filled, into[filled:])
                     if not count:
                         return filled
                     filled += count
