@@ -32,6 +32,14 @@ static uint16_t key_entry(const uint8_t *key, size_t index) {
     return (uint16_t)(key[2 * index] | key[2 * index + 1] << 8);
 }
 
+/* A tile outgrows the cache. Asking for the next plane now hides its latency behind the AES. */
+static void prefetch_pairs(const lane_pairs *pairs, const hk_block *a, const hk_block *b) {
+    for (size_t k = 0; k < pairs->count; k += 2) {
+        __builtin_prefetch(&a[pairs->first[k]], 1);
+        __builtin_prefetch(&b[pairs->second[k]], 1);
+    }
+}
+
 /* Leave in `engine->carry` which pairs are out of order. */
 static void compare_keys(hk_engine *e, const lane_pairs *pairs, word low, word high,
                          const uint8_t *key, size_t key_bits) {
@@ -45,6 +53,8 @@ static void compare_keys(hk_engine *e, const lane_pairs *pairs, word low, word h
             lower[k] = a[pairs->first[k]];
             higher[k] = b[pairs->second[k]];
         }
+        if (entry % HK_KEY_INVERTED + 1u < low.width)
+            prefetch_pairs(pairs, a + low.stride, b + high.stride);
         if (entry & HK_KEY_INVERTED)
             hk_borrow_step(e, lower, higher, pairs->count);
         else
@@ -60,6 +70,7 @@ static void swap_marked(hk_engine *e, const lane_pairs *pairs, word low, word hi
         hk_block *a = own_plane(low, i), *b = own_plane(high, i);
         for (size_t k = 0; k < count; k++)
             change[k] = xor_cell(a[pairs->first[k]], b[pairs->second[k]]);
+        if (i + 1 < low.width) prefetch_pairs(pairs, a + low.stride, b + high.stride);
         hk_and_gates(e, change, change, e->carry, count);
         for (size_t k = 0; k < count; k++) {
             hk_block flip = change[k];

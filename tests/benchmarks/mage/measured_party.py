@@ -1,0 +1,29 @@
+"""The `hushkit` command, which then prints its peak resident memory.
+
+With OS_PAGING set, labels live in a mapped file, so that the kernel pages them under a memory limit.
+"""
+
+import mmap
+import os
+import re
+import sys
+from pathlib import Path
+
+from hushkit import cli
+from hushkit.mage.engine import frames
+from hushkit.mage.formats.scratch import ScratchFile
+
+
+def map_a_file(size):
+    file = ScratchFile()
+    file.reset(size)
+    return mmap.mmap(file.descriptor, size)
+
+
+if __name__ == "__main__":
+    if os.environ.get("OS_PAGING"):
+        frames.allocate = map_a_file
+    try:
+        cli.main()
+    finally:
+        print(re.search(r"VmHWM.*", Path("/proc/self/status").read_text())[0], file=sys.stderr)

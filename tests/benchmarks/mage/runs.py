@@ -1,0 +1,92 @@
+"""Time two real parties, each a process, optionally under a memory limit or across a delay."""
+
+import os
+import re
+import secrets
+import sys
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from hushkit import mage
+from hushkit.common.host.children import Child
+from hushkit.common.net.address import Address
+from hushkit.common.net.identity import Identity
+from hushkit.common.net.relay import Relay
+
+MIB = 2**20
+_PARTY = Path(__file__).with_name("measured_party.py")
+
+
+class Run(NamedTuple):
+    """Of the two parties, the larger figure."""
+
+    seconds: float
+    stalled: float
+    peak_bytes: int
+
+
+@contextmanager
+def memory_limit(size):
+    """Yield a command prefix that enters a child of our own cgroup. It counts the page cache."""
+    own = dict(line.split(":", 2)[1:] for line in Path("/proc/self/cgroup").read_text().split())
+    if "memory" in own:
+        parent, limit = Path("/sys/fs/cgroup/memory" + own["memory"]), "memory.limit_in_bytes"
+    else:
+        parent, limit = Path("/sys/fs/cgroup" + own[""]), "memory.max"
+    group = parent / f"hushkit-{secrets.token_hex(4)}"
+    group.mkdir()
+    try:
+        (group / limit).write_text(str(size))
+        yield ["/bin/sh", "-c", 'echo $$ > "$0" && exec "$@"', group / "cgroup.procs"]
+    finally:
+        group.rmdir()
+
+
+def _flags(folder, plan, inputs, party, tls):
+    flags = ["--party", party, "--output", folder / f"{party}.npz"]
+    for declared in plan.inputs:
+        if party in declared.parties:
+            path = inputs[declared.name]
+            if not isinstance(path, Path):
+                np.save(path := folder / f"{declared.name}.npy", inputs[declared.name])
+            flags += ["--input", f"{declared.name}={path}"]
+    if tls:
+        Identity.self_signed(party).save(folder / f"{party}.pem", folder / f"{party}.key")
+        flags += ["--tls-cert", folder / f"{party}.pem", "--tls-key", folder / f"{party}.key"]
+        flags += ["--tls-ca", folder / f"{party.other}.pem"]
+    return flags
+
+
+def run_pair(folder, plan, inputs, *, tls=False, limit=None, os_paging=False, round_trip=None):
+    plan.save(folder / "run.plan")
+    flags = {p: _flags(folder, plan, inputs, p, tls) for p in (mage.GARBLER, mage.EVALUATOR)}
+    environment = os.environ | {"OS_PAGING": "1" if os_paging else ""}
+    with ExitStack() as stack:
+
+        def start(party, *place):
+            prefix = stack.enter_context(memory_limit(limit)) if limit else []
+            command = [*prefix, sys.executable, "-P", _PARTY, "mage", "run", folder / "run.plan"]
+            return stack.enter_context(
+                Child([*command, *flags[party], *place], name=party, env=environment)
+            )
+
+        garbler = start(mage.GARBLER, "--listen", "127.0.0.1:0")
+        address = Address.parse(garbler.wait_until_listening())
+        if round_trip is not None:
+            address = stack.enter_context(Relay(address, round_trip=round_trip)).address
+        evaluator = start(mage.EVALUATOR, "--connect", str(address))
+        for child in (evaluator, garbler):
+            assert child.wait() == 0, child.log
+
+    def larger(pattern):
+        return max(float(re.search(pattern, child.log)[1]) for child in (garbler, evaluator))
+
+    peak = int(1024 * larger(r"VmHWM:\s*(\d+)"))
+    return Run(larger(r"done in ([\d.]+) s"), larger(r"([\d.]+) s waiting for the disk"), peak)
+
+
+def outputs_of(folder):
+    return np.load(folder / "evaluator.npz")
