@@ -5,7 +5,7 @@ import os
 import signal
 import sys
 from importlib import import_module, metadata
-from typing import Annotated, NoReturn
+from typing import Annotated, Literal, NoReturn
 
 import typer
 
@@ -36,6 +36,18 @@ def _root(
     """Four privacy systems on one cryptographic core."""
 
 
+def _demo(
+    system: Annotated[
+        Literal["splinter", "mage", "veil", "riverbed"] | None,
+        typer.Argument(help="The one to show; by default, all four."),
+    ] = None,
+) -> None:
+    """Run each system on real input, tell who learned what, and check the results."""
+    from hushkit.demo.runner import run_demos
+
+    run_demos([system] if system else list(SYSTEMS))
+
+
 def _doctor(format: FormatFlag = Format.TABLE) -> None:
     """Say what works on this machine, and how to mend the rest."""
     from hushkit.doctor import print_findings
@@ -48,6 +60,7 @@ def build_app(chosen: str | None) -> typer.Typer:
     # A pretty traceback would print local variables, and with them secrets.
     app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
     app.callback()(_root)
+    app.command("demo")(_demo)
     app.command("doctor")(_doctor)
     for name, summary in SYSTEMS.items():
         commands = import_module(f"hushkit.{name}.cli").app if name == chosen else typer.Typer()

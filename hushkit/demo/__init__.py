@@ -1,0 +1,1 @@
+"""One real run through each system, narrated and checked."""
