@@ -1,0 +1,1 @@
+"""Code that runs on the analyst's machine, and alone touches secrets."""

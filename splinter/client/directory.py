@@ -1,0 +1,124 @@
+"""What the providers hold: their listings, the versions they share, and confirmed catalogues."""
+
+from collections import OrderedDict
+from collections.abc import Sequence
+from typing import TypeVar
+
+from hushkit.common.errors import PeerError
+from hushkit.splinter.client.codes import Layout
+from hushkit.splinter.client.errors import IntegrityError, InterfaceError, NoSharedVersionError
+from hushkit.splinter.client.transport import Link, exchange
+from hushkit.splinter.protocol import messages
+from hushkit.splinter.protocol.catalogue import Catalogue
+from hushkit.splinter.protocol.messages import CatalogueRequest, Derived, Listing, Table
+from hushkit.splinter.protocol.shapes import CATALOGUE_BYTES
+
+MAX_LISTING_BYTES = 16 << 20
+_KEPT_LAYOUTS = 256
+_Message = TypeVar("_Message")
+
+
+def _decode(link: Link, body: bytes, kind: type[_Message]) -> _Message:
+    try:
+        return messages.decode(body, kind)
+    except PeerError:
+        raise link.malformed() from None
+
+
+class Directory:
+    def __init__(self, links: Sequence[Link], timeout: float) -> None:
+        self.links = links
+        self.timeout = timeout
+        self.listings: list[Listing] = []
+        self.catalogue_bytes = 0  # downloaded so far
+        self._layouts: OrderedDict[Derived, Layout] = OrderedDict()
+
+    def refresh(self) -> None:
+        requests = [None] * len(self.links)
+        bodies = exchange(
+            self.links, messages.LISTING_PATH, requests, MAX_LISTING_BYTES, self.timeout
+        )
+        listings = [
+            _decode(link, body, Listing) for link, body in zip(self.links, bodies, strict=True)
+        ]
+        seen: dict[bytes, Link] = {}
+        for link, listing in zip(self.links, listings, strict=True):
+            if (first := seen.setdefault(listing.instance, link)) is not link:
+                raise named_twice(first.url, link.url)
+        self.listings = listings
+
+    def newest_shared(self, names: Sequence[str]) -> tuple[Table, ...] | None:
+        """The newest versions of these tables that each provider holds side by side."""
+        held = []
+        for listing in self.listings:
+            snapshots = ({table.name: table for table in tables} for tables in listing.snapshots)
+            held.append([tuple(s[n] for n in names) for s in snapshots if s.keys() >= set(names)])
+        shared = [tables for tables in held[0] if all(tables in others for others in held)]
+        return min(shared, key=lambda tables: sum(h.index(tables) for h in held), default=None)
+
+    def tables(self) -> dict[str, Table]:
+        """Every table that some provider holds, in its newest shared version if it has one."""
+        found: dict[str, Table] = {}
+        for listing in self.listings:
+            for table in (table for tables in listing.snapshots for table in tables):
+                if table.name not in found:
+                    found[table.name] = (self.newest_shared([table.name]) or [table])[0]
+        return found
+
+    def none_shared(self, names: Sequence[str]) -> NoSharedVersionError:
+        lines = []
+        for link, listing in zip(self.links, self.listings, strict=True):
+            held = (t for tables in listing.snapshots for t in tables if t.name in names)
+            versions = ", ".join(f"{table.name} {table.version[:12]}" for table in held)
+            lines.append(f"{link.url} holds {versions or 'none'}.")
+        return NoSharedVersionError(
+            f"the providers share no version of {' with '.join(dict.fromkeys(names))}",
+            hint="\n".join(
+                [*lines, "Wait for them to load the same data, or use other providers."]
+            ),
+        )
+
+    def layouts(self, names: Sequence[Derived]) -> dict[Derived, Layout]:
+        found = {name: self._layouts.pop(name) for name in set(names) if name in self._layouts}
+        self._layouts.update(found)
+        missing = [name for name in dict.fromkeys(names) if name not in found]
+        for start in range(0, len(missing), messages.MAX_DERIVED_TABLES):
+            for layout in self._download(
+                tuple(missing[start : start + messages.MAX_DERIVED_TABLES])
+            ):
+                found[layout.name] = self._layouts[layout.name] = layout
+        while len(self._layouts) > _KEPT_LAYOUTS:
+            self._layouts.popitem(last=False)
+        return found
+
+    def _download(self, names: tuple[Derived, ...]) -> list[Layout]:
+        """Take the catalogues from the first provider, and their digests from the others."""
+        requests = [
+            messages.encode(CatalogueRequest(listing.edition, names, whole=place == 0))
+            for place, listing in enumerate(self.listings)
+        ]
+        limit = len(names) * (CATALOGUE_BYTES + 16)
+        bodies = exchange(self.links, messages.CATALOGUE_PATH, requests, limit, self.timeout)
+        self.catalogue_bytes += sum(map(len, bodies))
+        first = self.links[0]
+        encoded = _decode(first, bodies[0], list[bytes])
+        digests = [messages.digest(catalogue) for catalogue in encoded]
+        if len(encoded) != len(names):
+            raise first.malformed()
+        for link, body in zip(self.links[1:], bodies[1:], strict=True):
+            if _decode(link, body, list[bytes]) != digests:
+                raise IntegrityError(
+                    f"providers {first.url} and {link.url} derive different tables",
+                    hint="One is faulty or lying, or their releases of Hushkit or DuckDB differ.",
+                )
+        return [
+            Layout(name, digest, _decode(first, catalogue, Catalogue))
+            for name, digest, catalogue in zip(names, digests, encoded, strict=True)
+        ]
+
+
+def named_twice(first: str, second: str) -> InterfaceError:
+    return InterfaceError(
+        f"{first} and {second} are the same provider, which could then read the query",
+        hint="Name providers that different people run.",
+    )

@@ -1,0 +1,93 @@
+"""Say what a query shows to providers, and what it costs, without sending any share."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from hushkit.common.console.sizes import format_size
+from hushkit.splinter.client.session import Session, Stats
+from hushkit.splinter.client.translation import display
+from hushkit.splinter.protocol.expressions import TRUE, Node
+from hushkit.splinter.protocol.shapes import Shape, Sort
+
+_SUMS = ("count", "count and sum", "count, sum and sum of squares")
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """`seen` describes each derived table as providers see it; `stats` is the traffic to come."""
+
+    seen: tuple[str, ...]
+    stats: Stats | None
+
+    def __str__(self) -> str:
+        lines = [
+            "Each provider sees:",
+            *self.seen,
+            "",
+            "None sees the secret values or the answer.",
+        ]
+        if stats := self.stats:
+            lines += [
+                f"Rounds: {stats.rounds}",
+                f"Bytes sent to each provider: {', '.join(map(str, stats.bytes_sent))}",
+                f"Bytes received from each provider: {', '.join(map(str, stats.bytes_received))}",
+            ]
+            if stats.catalogue_bytes:
+                lines.append(f"Catalogue, fetched once: {format_size(stats.catalogue_bytes)}")
+        return "\n".join(lines)
+
+    def _repr_pretty_(self, printer: Any, _cycle: bool) -> None:
+        printer.text(str(self))
+
+
+def explain(
+    session: Session, sql: str, parameters: Sequence[object] | None, *, sizes: bool
+) -> Explanation:
+    def run() -> Explanation:
+        bound = session.bind(sql, parameters)
+        seen = [describe_shape(term.shape, bound.versions) for term in bound.query.terms]
+        if not sizes:
+            return Explanation(tuple(seen), None)
+        steps, downloaded = session.plan([bound])
+        for place, step in enumerate(steps):
+            kind = "ranges" if step.term.shape.ranged else "keys"
+            seen[place] += f"\n  Secret {kind}: {len(step.ranges)}, by {step.strategy.name}"
+        return Explanation(tuple(seen), session.run_rounds(steps, downloaded, sending=False)[1])
+
+    return session.retrying(run)
+
+
+def describe_shape(shape: Shape, versions: tuple[str, ...]) -> str:
+    """Made from the very shape that is sent, and not from the SQL."""
+    names = [f"t{place}" for place in range(len(shape.sources))]
+
+    def listed(nodes: Iterable[Node]) -> str:
+        return ", ".join(display(node, names) for node in nodes)
+
+    def ordered(sort: Sort) -> str:
+        return (
+            listed([sort.expression])
+            + " DESC" * sort.descending
+            + " NULLS FIRST" * sort.nulls_first
+        )
+
+    lines = [""]
+    for name, source, version in zip(names, shape.sources, versions, strict=True):
+        table = f"{source.table}{f' {name}' * (len(names) > 1)} (version {version[:12]})"
+        joined = f"{source.join} JOIN {table} ON {listed([source.on or TRUE])}"
+        lines.append(f"  FROM {table}" if name == "t0" else f"  {joined}")
+    facts = {
+        "Public filter": listed([shape.where] if shape.where else []),
+        "Equal to secrets": listed(key.expression for key in shape.keys if not key.ranged),
+        "Between secrets": listed(key.expression for key in shape.keys if key.ranged),
+        "Grouped by": listed(shape.groups),
+    }
+    if top := shape.top:
+        count = "All" if top.count is None else f"First {top.count}"
+        facts[f"{count} by"] = ", ".join(map(ordered, top.order)) or "table order"
+        facts["Returning"] = listed(top.payload)
+    else:
+        sums = (f"{_SUMS[m.power]} of {listed([m.expression])}" for m in shape.measures)
+        facts["Totals"] = "; ".join(["number of rows", *sums])
+    return "\n".join(lines + [f"  {label}: {text}" for label, text in facts.items() if text])

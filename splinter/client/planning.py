@@ -1,0 +1,73 @@
+"""Choose each term's protocol, and measure protocols without running them."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+from hushkit.splinter.client import retrieval, search
+from hushkit.splinter.client.codes import Interval, Layout
+from hushkit.splinter.client.query import Term
+from hushkit.splinter.client.ranges import NOTHING
+from hushkit.splinter.client.retrieval import Protocol
+from hushkit.splinter.client.sharing import Ask, Kind, Sharing
+from hushkit.splinter.protocol import messages
+
+# What a round trip is worth in bytes: the paper's 14 ms, at about 10 Mbit/s.
+ROUND_BYTES = 16 << 10
+
+
+class Strategy(NamedTuple):
+    name: str
+    start: Callable[[Layout, list[Interval], Sharing], Protocol]
+
+
+_EQUAL = Strategy("one lookup for each key", retrieval.equal_keys)
+_TOTALS = Strategy("two lookups in running totals for each range", retrieval.running_totals)
+_ALIGNED = Strategy("aligned intervals for each range", retrieval.aligned_intervals)
+
+
+def choose(term: Term, layout: Layout, count: int, sharing: Sharing) -> Strategy:
+    """The cheapest way to look up `count` ranges. No secret has a say in it."""
+    top = term.shape.top
+    if term.shape.ranged:
+        return _ALIGNED if top else _TOTALS
+    if not (top and top.searchable and top.count):
+        return _EQUAL
+    if (count, sharing) not in layout.strategies:
+        searching = partial(search.search, k=top.count)
+        options = [_EQUAL, Strategy("private search, then each row", partial(searching, cells=0))]
+        cells = search.sketch_cells(top.count)
+        if cells and sharing.paired and not sharing.checked:
+            options.append(
+                Strategy("private search, then extraction", partial(searching, cells=cells))
+            )
+        layout.strategies[count, sharing] = min(
+            options,
+            key=lambda option: _price(option.start(layout, [NOTHING] * count, sharing), sharing),
+        )
+    chosen: Strategy = layout.strategies[count, sharing]
+    return chosen
+
+
+def blank_results(ask: Ask) -> list[bytes]:
+    """Results as if every sheet were empty. Traffic is the same as with real ones."""
+    if ask.kind == Kind.SKETCH:
+        return [b""]
+    return [bytes(ask.span * ask.layout.catalogue.sheets[ask.sheet].width)] * len(ask.targets)
+
+
+def _price(protocol: Protocol, sharing: Sharing) -> int:
+    price, asks = 0, next(protocol)
+    while True:
+        price += ROUND_BYTES * sharing.providers
+        for ask in asks:
+            each = 1 if ask.kind == Kind.SKETCH else len(ask.targets)
+            sample = replace(ask, targets=ask.targets[: len(ask.targets) // each])
+            for read in sharing.split(sample).reads:
+                sent = sum(map(len, read.shares))
+                price += each * (sent + messages.answer_bytes(read, ask.layout.catalogue))
+        try:
+            asks = protocol.send([blank_results(ask) for ask in asks])
+        except StopIteration:
+            return price

@@ -1,0 +1,87 @@
+"""Pack a round's lookups into requests, and unpack the answers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import msgspec
+
+from hushkit.common.console.sizes import format_size
+from hushkit.splinter.client.codes import Layout
+from hushkit.splinter.client.errors import NotSupportedError
+from hushkit.splinter.client.sharing import Ask, Sharing, Split
+from hushkit.splinter.protocol import messages
+from hushkit.splinter.protocol.messages import LookupRequest, Read
+
+# Of a request's limit, what is left after the most shapes that it can name.
+_SHARE_BYTES = messages.MAX_REQUEST_BYTES - (4 << 20)
+_READ_OVERHEAD = 32
+
+
+@dataclass
+class Parcel:
+    """As many lookups as fit one request to each provider."""
+
+    max_cost: int
+    layouts: list[Layout] = field(default_factory=list)
+    splits: list[tuple[Layout, Split]] = field(default_factory=list)
+    used: tuple[int, ...] = (0, 0, 0, 0)
+
+    @property
+    def answer_bytes(self) -> int:
+        return self.used[1]
+
+    def add(self, layout: Layout, split: Split) -> bool:
+        read = split.reads[-1]  # the largest
+        needs = (
+            messages.cost(read, layout.catalogue),
+            messages.answer_bytes(read, layout.catalogue),
+            _READ_OVERHEAD + sum(len(share) + 5 for share in read.shares),
+            len(read.shares),
+        )
+        used = tuple(map(sum, zip(self.used, needs, strict=True)))
+        limits = (self.max_cost, messages.MAX_RESPONSE_BYTES, _SHARE_BYTES, messages.MAX_LOOKUPS)
+        new = layout not in self.layouts
+        if len(self.layouts) + new > messages.MAX_DERIVED_TABLES or any(
+            map(int.__gt__, used, limits)
+        ):
+            return False
+        self.used = used
+        self.layouts += [layout] * new
+        self.splits.append((layout, split))
+        return True
+
+    def request(self, provider: int, edition: bytes | None) -> bytes:
+        reads: list[Read] = [
+            msgspec.structs.replace(split.reads[provider], table=self.layouts.index(layout))
+            for layout, split in self.splits
+        ]
+        names = tuple(layout.name for layout in self.layouts)
+        digests = tuple(layout.digest for layout in self.layouts)
+        return messages.encode(LookupRequest(edition, names, digests, tuple(reads)))
+
+    def results(self, answers: Sequence[bytes]) -> list[list[bytes]]:
+        found, start = [], 0
+        for layout, split in self.splits:
+            stop = start + messages.answer_bytes(split.reads[0], layout.catalogue)
+            found.append(split.join([answer[start:stop] for answer in answers]))
+            start = stop
+        return found
+
+
+def pack(asks: Sequence[Ask], sharing: Sharing, max_cost: int) -> list[Parcel]:
+    parcels: list[Parcel] = []
+    for ask in asks:
+        split = sharing.split(ask)
+        if not (parcels and parcels[-1].add(ask.layout, split)):
+            parcels.append(Parcel(max_cost))
+            if not parcels[-1].add(ask.layout, split):
+                read, catalogue = split.reads[-1], ask.layout.catalogue
+                raise NotSupportedError(
+                    f"the query is too costly: {len(read.shares)} lookups would scan "
+                    f"{format_size(messages.cost(read, catalogue))} "
+                    f"(limit {format_size(max_cost)}) "
+                    f"and return {format_size(messages.answer_bytes(read, catalogue))} "
+                    f"(limit {format_size(messages.MAX_RESPONSE_BYTES)})",
+                    hint="Use fewer clauses, groups or rows, or narrow it with PUBLIC(...).",
+                )
+    return parcels

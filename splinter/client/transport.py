@@ -1,0 +1,152 @@
+"""HTTP to the providers. Requests all go out before any answer is read, so no thread is needed."""
+
+import http.client
+import ssl
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from urllib.parse import urlsplit
+
+from hushkit.common.console.messages import printable
+from hushkit.common.errors import PeerError
+from hushkit.splinter.client.errors import (
+    DatabaseError,
+    NotSupportedError,
+    OperationalError,
+    ProgrammingError,
+)
+from hushkit.splinter.protocol import messages
+
+_REFUSAL_BYTES = 4096
+_CONNECT_SECONDS = 15.0
+_READ_BYTES = 1 << 20
+
+
+class StaleError(OperationalError):
+    """A provider's listing has changed since it was fetched."""
+
+
+_ERRORS: dict[int, type[DatabaseError]] = {
+    messages.STALE: StaleError,
+    messages.BAD_QUERY: ProgrammingError,
+    messages.TOO_COSTLY: NotSupportedError,
+}
+
+
+class Link:
+    def __init__(self, url: str, context: ssl.SSLContext | None, token: str | None) -> None:
+        self.url = url
+        parts = urlsplit(url)
+        host, self._path = parts.hostname or "", parts.path
+        self._http = (
+            http.client.HTTPSConnection(host, parts.port or 443, context=context)
+            if parts.scheme == "https"
+            else http.client.HTTPConnection(host, parts.port or 80)
+        )
+        self._headers = {"Authorization": f"Bearer {token}"} if token else {}
+        self._request: tuple[str, bytes | None] = ("", None)
+        self._reused = False
+
+    def close(self) -> None:
+        self._http.close()
+
+    @contextmanager
+    def _blamed(self, timeout: float) -> Iterator[None]:
+        try:
+            yield
+        except TimeoutError:
+            raise OperationalError(
+                f"provider {self.url} did not answer in time",
+                hint=f"It is slow or unreachable. The timeout is {timeout:g} s.",
+            ) from None
+        except ssl.SSLCertVerificationError as error:
+            raise OperationalError(
+                f"provider {self.url} has an untrusted certificate: {error.verify_message}",
+                hint="If a private authority signed it, pass --tls-ca (tls_ca in Python).",
+            ) from None
+        except (OSError, http.client.HTTPException) as error:
+            reason = printable(str(error)[:200]) or type(error).__name__
+            raise OperationalError(
+                f"provider {self.url} cannot be reached: {reason}",
+                hint="Check that it is running, or use another provider.",
+            ) from None
+
+    def send(self, path: str, body: bytes | None, timeout: float) -> None:
+        self._request, self._reused = (path, body), self._http.sock is not None
+        with self._blamed(timeout):
+            try:
+                self._write(timeout)
+            except (ConnectionError, ssl.SSLEOFError):
+                self._write_again(timeout)
+
+    def _write(self, timeout: float) -> None:
+        path, body = self._request
+        if self._http.sock is None:
+            self._http.timeout = min(timeout, _CONNECT_SECONDS)
+            self._http.connect()
+        self._http.sock.settimeout(timeout)
+        self._http.request(
+            "GET" if body is None else "POST", self._path + path, body, self._headers
+        )
+
+    def _write_again(self, timeout: float) -> None:
+        """An idle connection may have been closed. The same share twice tells nothing new."""
+        if not self._reused:
+            raise
+        self._reused = False
+        self._http.close()
+        self._write(timeout)
+
+    def receive(self, limit: int, timeout: float) -> bytes:
+        deadline = time.monotonic() + timeout
+        with self._blamed(timeout):
+            try:
+                connection, response = self._http.sock, self._http.getresponse()
+            except (ConnectionError, ssl.SSLEOFError):
+                self._write_again(timeout)
+                connection, response = self._http.sock, self._http.getresponse()
+            limit = limit if response.status == 200 else _REFUSAL_BYTES
+            body = bytearray()
+            with response:
+                while len(body) <= limit and (chunk := response.read1(_READ_BYTES)):
+                    body += chunk
+                    if not response.isclosed():
+                        connection.settimeout(max(deadline - time.monotonic(), 1e-6))
+                    if time.monotonic() > deadline:
+                        raise TimeoutError
+                if response.length and len(body) <= limit:
+                    raise http.client.IncompleteRead(b"")
+        if response.status != 200:
+            raise self._refusal(response.status, bytes(body))
+        if len(body) > limit:
+            raise self.malformed()
+        return bytes(body)
+
+    def malformed(self) -> OperationalError:
+        return OperationalError(f"provider {self.url} sent a malformed answer")
+
+    def _refusal(self, status: int, body: bytes) -> DatabaseError:
+        with suppress(PeerError):
+            refusal = messages.decode(body, messages.Refusal)
+            return _ERRORS.get(status, OperationalError)(
+                printable(f"provider {self.url} refused: {refusal.message}"),
+                hint=refusal.hint and printable(refusal.hint),
+            )
+        return OperationalError(
+            f"provider {self.url} answered with HTTP status {status}",
+            hint="Check that it is a Splinter provider that speaks protocol 1.",
+        )
+
+
+def exchange(
+    links: Sequence[Link], path: str, bodies: Sequence[bytes | None], limit: int, timeout: float
+) -> list[bytes]:
+    try:
+        for link, body in zip(links, bodies, strict=True):
+            link.send(path, body, timeout)
+        return [link.receive(limit, timeout) for link in links]
+    except BaseException:
+        # An answer left unread would be taken for the next request's.
+        for link in links:
+            link.close()
+        raise

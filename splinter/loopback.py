@@ -1,0 +1,74 @@
+"""Real providers on this machine, for trying Splinter out."""
+
+import os
+import tempfile
+from collections.abc import Mapping
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from hushkit.common.errors import Error
+from hushkit.common.host.children import Child, hushkit_command
+from hushkit.splinter.client.connection import DEFAULT_TIMEOUT, Connection, connect
+from hushkit.splinter.client.errors import DataError, InterfaceError, OperationalError
+
+_ERROR_PREFIX = "error: "
+
+
+def local(
+    tables: Mapping[str, Any],
+    *,
+    providers: int = 2,
+    check_answers: bool = False,
+    read: Mapping[str, object] | None = None,
+    timeout: float = DEFAULT_TIMEOUT,
+) -> Connection:
+    """Serve `tables`, each a file or a DataFrame, and connect. Closing stops the providers.
+
+    `read` settles what a file leaves open, such as {"date_order": "dmy"}.
+    """
+    if not isinstance(tables, Mapping) or not tables or any("=" in n or not n for n in tables):
+        raise InterfaceError(
+            'tables is a mapping such as {"flights": "flights.csv"}, no = in a name'
+        )
+    if providers < 2:
+        raise InterfaceError("Splinter needs at least two providers")
+    command = ["splinter", "serve", "--listen", "127.0.0.1:0", "--rate-limit", "0"]
+    for name, value in (read or {}).items():
+        values = value if isinstance(value, list | tuple) else [value]
+        command += [f"--read={name}={each}" for each in values if each is not None]
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="splinter-")))
+        for number, (name, source) in enumerate(tables.items()):
+            if not isinstance(source, str | os.PathLike):
+                source = _save(source, folder / f"{number}.parquet")
+            command.append(f"--table={name}={os.path.abspath(os.path.expanduser(source))}")
+        children = [
+            stack.enter_context(Child(hushkit_command(*command), name=f"provider {number + 1}"))
+            for number in range(providers)
+        ]
+        urls = [_url_of(child) for child in children]
+        connection = connect(urls, check_answers=check_answers, timeout=timeout)
+        connection._owned.enter_context(stack.pop_all())
+        return connection
+
+
+def _save(frame: Any, path: Path) -> Path:
+    import duckdb
+
+    from hushkit.common.tables import load_table
+
+    with duckdb.connect() as database:
+        load_table(database, "frame", frame)
+        database.table("frame").write_parquet(str(path))
+    return path
+
+
+def _url_of(child: Child) -> str:
+    try:
+        return child.wait_until_listening(None)
+    except Error as error:
+        _, found, reason = child.log.partition(_ERROR_PREFIX)
+        if found:
+            raise DataError(reason) from None
+        raise OperationalError(error.message, hint=error.hint) from None

@@ -1,0 +1,1 @@
+"""What clients and providers agree on. Nothing here does I/O."""

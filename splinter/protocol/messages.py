@@ -1,0 +1,140 @@
+"""Protocol 1: MessagePack arrays over HTTP, under the path `/v1/`."""
+
+import hashlib
+from enum import IntEnum
+from typing import Annotated, TypeVar
+
+import msgspec
+
+from hushkit.common.errors import PeerError
+from hushkit.native.scan.sums import SKETCH_HASHES
+from hushkit.splinter.protocol.catalogue import Catalogue
+from hushkit.splinter.protocol.shapes import MAX_SHAPE_BYTES, Record
+
+LISTING_PATH = "/v1/listing"
+CATALOGUE_PATH = "/v1/catalogue"
+LOOKUP_PATH = "/v1/lookup"
+
+MAX_REQUEST_BYTES = 32 << 20
+MAX_RESPONSE_BYTES = 64 << 20
+MAX_LOOKUPS = 100_000
+MAX_DERIVED_TABLES = 64
+# A lookup's fixed work, and the work to compare one fence, as bytes scanned.
+LOOKUP_COST = 64 << 10
+COMPARISON_COST = 1024
+
+STALE = 409  # the provider's listing has changed: fetch it again, and start over
+BAD_QUERY = 400
+TOO_COSTLY = 422
+
+_Message = TypeVar("_Message")
+_Positive = Annotated[int, msgspec.Meta(ge=1, lt=1 << 40)]
+_Place = Annotated[int, msgspec.Meta(ge=0)]
+
+
+class Column(Record, frozen=True):
+    name: str
+    type: str
+    few_values: bool
+
+
+class Table(Record, frozen=True):
+    name: str
+    version: str
+    rows: int
+    columns: tuple[Column, ...]
+
+
+class Listing(Record, frozen=True):
+    instance: bytes  # random for each process, so that a client notices one provider named twice
+    edition: bytes  # changes with each reload
+    max_cost: int
+    snapshots: tuple[tuple[Table, ...], ...]  # newest first
+
+
+class Derived(Record, frozen=True):
+    """Names a derived table: an encoded shape, and the version of each of its sources."""
+
+    shape: Annotated[bytes, msgspec.Meta(max_length=MAX_SHAPE_BYTES)]
+    versions: tuple[str, ...]
+
+
+_Tables = Annotated[tuple[Derived, ...], msgspec.Meta(max_length=MAX_DERIVED_TABLES)]
+
+
+class CatalogueRequest(Record, frozen=True):
+    """Answered by a list of encoded catalogues if `whole`, else by a list of their digests."""
+
+    edition: bytes
+    tables: _Tables
+    whole: bool
+
+
+class Method(IntEnum):
+    POINT = 0  # a point-function key over the rows
+    RANK = 1  # a comparison key over the blocks' fences
+    SEED = 2  # a seed that expands to a share for each row
+    VECTOR = 3  # a share for each row, in full
+    EXTRACT = 4  # a salt, then point keys whose running sum selects the records to sketch
+
+
+class Read(Record, frozen=True):
+    """Lookups in one sheet. Each share is answered by a weighted sum of rows of `span` blocks.
+
+    For EXTRACT, `span` is the number of cells under each hash, and all shares get one answer.
+    """
+
+    table: _Place
+    sheet: _Place
+    method: Method
+    span: _Positive
+    share_bits: int  # 1 (XOR), 64 or 128
+    shares: tuple[bytes, ...]
+
+
+class LookupRequest(Record, frozen=True):
+    """Answered by the sums, joined. Rounds after the first carry no `edition`."""
+
+    edition: bytes | None
+    tables: _Tables
+    digests: tuple[bytes, ...]
+    reads: tuple[Read, ...]
+
+
+class Refusal(Record, frozen=True):
+    message: str
+    hint: str | None = None
+
+
+def encode(message: object) -> bytes:
+    return msgspec.msgpack.encode(message)
+
+
+def decode(data: bytes, kind: type[_Message]) -> _Message:
+    try:
+        message = msgspec.msgpack.decode(data, type=kind)
+        if encode(message) == data:
+            return message
+    except (msgspec.MsgspecError, RecursionError, UnicodeError):
+        pass
+    raise PeerError("the message is malformed")
+
+
+def digest(catalogue: bytes) -> bytes:
+    return hashlib.sha256(b"hushkit splinter catalogue 1" + catalogue).digest()
+
+
+def answer_bytes(read: Read, catalogue: Catalogue) -> int:
+    row = read.span * catalogue.sheets[read.sheet].width
+    if read.method == Method.EXTRACT:
+        return SKETCH_HASHES * row
+    return len(read.shares) * row * (2 if read.share_bits == 128 else 1)
+
+
+def cost(read: Read, catalogue: Catalogue) -> int:
+    """A read's work for a provider, as bytes scanned."""
+    sheet = catalogue.sheets[read.sheet]
+    each = LOOKUP_COST + sheet.blocks * sheet.width * (4 if read.share_bits == 128 else 1)
+    if read.method == Method.RANK:
+        each += sheet.blocks * COMPARISON_COST
+    return each * (len(read.shares) + SKETCH_HASHES * (read.method == Method.EXTRACT))

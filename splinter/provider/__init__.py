@@ -1,0 +1,1 @@
+"""Code that runs at a provider, which sees only shapes and shares."""

@@ -1,0 +1,139 @@
+"""Answer reads: expand each share to a weight for every row, and sum the weighted rows."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hushkit.common import fss
+from hushkit.common.crypto import prg
+from hushkit.common.errors import PeerError
+from hushkit.native.scan import sums
+from hushkit.native.scan.sums import SKETCH_HASHES, Words
+from hushkit.splinter.protocol.messages import Method, Read
+from hushkit.splinter.provider.derive import DerivedTable
+
+# A task covers this much of a sheet, in a multiple of 1024 rows: whole bytes and leaves of shares.
+_TASK_BYTES = 8 << 20
+_ROW_ALIGNMENT = 1024
+
+_SCANS: dict[int, Callable[[Words, int, Any], Words]] = {
+    1: sums.xor_rows,
+    64: sums.add_rows,
+    128: sums.add_rows_wide,
+}
+_SHARE_BITS = {
+    Method.POINT: (1, 128),
+    Method.RANK: (64, 128),
+    Method.SEED: (1, 128),
+    Method.VECTOR: (1, 128),
+    Method.EXTRACT: (64,),
+}
+
+
+class Answer:
+    """One sum, as tasks over disjoint rows that may run on any threads."""
+
+    def __init__(self, tasks: list[Callable[[], Words]], share_bits: int) -> None:
+        self.tasks = tasks
+        self._share_bits = share_bits
+
+    def join(self, parts: list[Words]) -> bytes:
+        if self._share_bits == 1:
+            return bytes(np.bitwise_xor.reduce(parts).tobytes())
+        return fss.combine(parts, output_bits=self._share_bits).tobytes()
+
+
+def check_read(read: Read, table: DerivedTable) -> None:
+    sheets = table.catalogue.sheets
+    _require(read.sheet < len(sheets) and read.share_bits in _SHARE_BITS[read.method])
+    if read.method == Method.EXTRACT:
+        _require(read.span <= 256 and not read.span & (read.span - 1) and len(read.shares) > 1)
+        _require(len(read.shares[0]) == prg.SEED_BYTES and read.sheet == table.catalogue.singles)
+    elif read.method == Method.RANK:
+        _require(read.span == 1 and read.sheet in table.sheets.fences)
+
+
+def plan_answers(read: Read, table: DerivedTable) -> list[Answer]:
+    scan = _Scan(read, table)
+    if read.method == Method.EXTRACT:
+        return [Answer([scan.sketch], read.share_bits)]
+    starts = range(0, scan.rows, scan.step)
+    return [
+        Answer([partial(scan.weighted_sum, share, start) for start in starts], read.share_bits)
+        for share in read.shares
+    ]
+
+
+def _require(condition: bool) -> None:
+    if not condition:
+        raise PeerError("a lookup does not fit its derived table")
+
+
+class _Scan:
+    def __init__(self, read: Read, table: DerivedTable) -> None:
+        self.read = read
+        self.table = table
+        sheet = table.sheets.arrays[read.sheet]
+        span = 1 if read.method == Method.EXTRACT else read.span
+        self.words = sheet.reshape(-1).view(np.uint64)
+        self.width = span * sheet.shape[1] // 8
+        self.rows = -(-len(sheet) // span)
+        self.step = _ROW_ALIGNMENT * max(1, _TASK_BYTES // (8 * self.width * _ROW_ALIGNMENT))
+
+    def _rows(self, start: int) -> Words:
+        return self.words[start * self.width : (start + self.step) * self.width]
+
+    def _key(self, share: bytes, bits: int) -> fss.Key:
+        key = fss.Key.from_bytes(share)
+        _require(key.bits == bits and key.output_bits == self.read.share_bits)
+        return key
+
+    def weighted_sum(self, share: bytes, start: int) -> Words:
+        weights = self._weights(share, start, min(self.step, self.rows - start))
+        return _SCANS[self.read.share_bits](self._rows(start), self.width, weights)
+
+    def _weights(self, share: bytes, start: int, count: int) -> NDArray[Any]:
+        method, share_bits = self.read.method, self.read.share_bits
+        if method == Method.POINT:
+            return self._key(share, self.rows.bit_length()).expand(count, start=start)
+        if method == Method.RANK:
+            return self._rank_weights(share, start, count)
+        skip, size = start * share_bits // 8, -(-count * share_bits // 8)
+        if method == Method.SEED:
+            _require(len(share) == prg.SEED_BYTES)
+            raw = prg.expand(share, size, first_block=skip // 16)
+        else:
+            _require(len(share) == -(-self.rows * share_bits // 8))
+            raw = np.frombuffer(share, np.uint8, size, skip)
+        return raw if share_bits == 1 else raw.view(np.uint64)
+
+    def _rank_weights(self, share: bytes, start: int, count: int) -> Words:
+        """The fences below the bound come first, so differences select the last of them."""
+        bits, fences = self.table.sheets.fences[self.read.sheet]
+        points: NDArray[Any] = fences[start : start + count + 1]
+        if points.shape[1] == 2:
+            points = points[:, 0].astype(object) | points[:, 1].astype(object) << 64
+        below = self._key(share, bits).evaluate(points.ravel())
+        following = np.zeros_like(below[:count])
+        following[: len(below) - 1] = below[1:]
+        weights: Words = below[:count] - following
+        if self.read.share_bits == 128:
+            weights[:, 1] -= below[:count, 0] < following[:, 0]
+        return weights
+
+    def sketch(self) -> Words:
+        """Hash the selected records into a small table, from which the client peels them."""
+        salt, *shares = self.read.shares
+        steps = np.zeros(self.rows, np.uint64)
+        for share in shares:
+            steps += self._key(share, self.rows.bit_length()).expand(self.rows)
+        weights = steps.cumsum()
+        total = np.zeros(SKETCH_HASHES * self.read.span * self.width, np.uint64)
+        for start in range(0, self.rows, self.step):
+            part = weights[start : start + self.step]
+            hashes = prg.expand(salt, SKETCH_HASHES * len(part), first_block=start)
+            total += sums.sketch_rows(self._rows(start), self.width, part, hashes, self.read.span)
+        return total

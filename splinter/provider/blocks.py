@@ -1,0 +1,106 @@
+"""Cut sorted entries into the blocks of a sheet, and fence them."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hushkit.splinter.protocol.catalogue import MAX_COMPARED_BYTES, NUMBER_BYTES, Index
+from hushkit.splinter.provider.columns import (
+    Matrix,
+    Places,
+    big_endian,
+    places_in_runs,
+    run_lengths,
+    run_starts,
+    words,
+)
+from hushkit.splinter.provider.entries import check_size
+
+# Smaller blocks would save less in answers than their fences cost. Larger ones would make answers
+# grow with the table, so past that size the catalogue lists only some fences.
+_SMALLEST_BLOCK = 96
+_LARGEST_BLOCK = 384
+_USUAL_FENCE_BYTES = 4
+
+
+@dataclass
+class Sheets:
+    """The sheets of a derived table, as they are made."""
+
+    max_bytes: int
+    arrays: list[Matrix] = field(default_factory=list)
+    # All fences of each sheet whose lookups may compare against them, as `Key.evaluate` wants.
+    fences: dict[int, tuple[int, NDArray[np.uint64]]] = field(default_factory=dict)
+
+    @property
+    def size(self) -> int:
+        fences = sum(points.nbytes for _, points in self.fences.values())
+        return fences + sum(array.nbytes for array in self.arrays)
+
+    def new(self, blocks: int, width: int) -> Matrix:
+        width += -width % 8
+        check_size(self.size + blocks * width, self.max_bytes)
+        self.arrays.append(np.zeros((blocks, width), np.uint8))
+        return self.arrays[-1]
+
+    def add_blocks(self, entries: Matrix, block_of: Places, blocks: int, reserved: int = 0) -> int:
+        """Add a sheet with each entry in its block, after `reserved` free places."""
+        count, width = entries.shape
+        places = places_in_runs(np.flatnonzero(np.diff(block_of, prepend=-1)), count) + reserved
+        capacity = int(places.max(initial=reserved)) + 1
+        sheet = self.new(blocks, NUMBER_BYTES + capacity * width)
+        sheet[:, :NUMBER_BYTES] = big_endian(np.arange(blocks), NUMBER_BYTES)
+        slots(sheet, width)[block_of, places] = entries
+        return len(self.arrays) - 1
+
+    def add_index(
+        self, entries: Matrix, key_bytes: int, block_of: Places, room: int, summary: int = 0
+    ) -> Index:
+        blocks = int(block_of.max(initial=0)) + 1
+        sheet = self.add_blocks(entries, block_of, blocks, summary)
+        fences = _fences(entries[:, 1 : 1 + key_bytes], block_of)
+        fence_bytes = fences.shape[1]
+        check_size(fence_bytes, room)
+        stride = -(-blocks // (room // fence_bytes))
+        if stride > 1 and fence_bytes <= MAX_COMPARED_BYTES:
+            self.fences[sheet] = (8 * fence_bytes, np.ascontiguousarray(words(fences)[:, ::-1]))
+        listed = fences[::stride].tobytes()
+        return Index(sheet, key_bytes, entries.shape[1], summary, fence_bytes, stride, listed)
+
+
+def slots(sheet: Matrix, entry_bytes: int) -> Matrix:
+    """A view of a sheet by block, place and byte."""
+    capacity = (sheet.shape[1] - NUMBER_BYTES) // entry_bytes
+    shape, strides = (len(sheet), capacity, entry_bytes), (sheet.shape[1], entry_bytes, 1)
+    return np.ndarray(shape, np.uint8, sheet, NUMBER_BYTES, strides)
+
+
+def _usual_capacity(entries: Matrix, room: int) -> int:
+    count, width = entries.shape
+    wanted = -(-count * _USUAL_FENCE_BYTES // room)
+    return max(1, _SMALLEST_BLOCK // width, min(wanted, _LARGEST_BLOCK // width))
+
+
+def even_blocks(entries: Matrix, room: int, at_least: int) -> Places:
+    return np.arange(len(entries)) // max(at_least, _usual_capacity(entries, room))
+
+
+def whole_key_blocks(entries: Matrix, key_bytes: int, room: int) -> Places:
+    """Keep each key's entries in one block, so that one lookup finds them all."""
+    starts = run_starts(entries[:, 1 : 1 + key_bytes])
+    lengths = run_lengths(starts, len(entries))
+    longest = int(lengths.max(initial=1))
+    capacity = longest * max(1, _usual_capacity(entries, room) // longest)
+    return np.repeat(starts // capacity, lengths)
+
+
+def _fences(keys: Matrix, block_of: Places) -> Matrix:
+    """Each block's first key, cut to the bytes that tell it from the key before it."""
+    firsts = np.flatnonzero(np.diff(block_of)) + 1
+    if not len(firsts) or not keys.shape[1]:
+        return np.zeros((len(firsts) + 1, 1), np.uint8)
+    differs = keys[firsts] != keys[firsts - 1]
+    differs[:, -1] = True
+    width = int(differs.argmax(axis=1).max()) + 1
+    return np.vstack([np.zeros((1, width), np.uint8), keys[firsts, :width]])

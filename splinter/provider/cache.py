@@ -1,0 +1,48 @@
+"""Derived tables, least recently used first, under a bound on their total size."""
+
+import threading
+from collections import OrderedDict
+from collections.abc import Callable
+
+from hushkit.splinter.protocol.messages import Derived
+from hushkit.splinter.provider.derive import DerivedTable
+
+# Python's objects for one table, so that many tiny ones are bounded too.
+_OVERHEAD_BYTES = 16 << 10
+
+
+class Cache:
+    def __init__(self, max_bytes: int) -> None:
+        self.max_bytes = max_bytes
+        self.size = 0
+        self._tables: OrderedDict[Derived, DerivedTable] = OrderedDict()
+        self._lock = threading.Lock()
+
+    def __len__(self) -> int:
+        return len(self._tables)
+
+    def get(self, name: Derived) -> DerivedTable | None:
+        with self._lock:
+            if name in self._tables:
+                self._tables.move_to_end(name)
+            return self._tables.get(name)
+
+    def put(self, name: Derived, table: DerivedTable) -> None:
+        with self._lock:
+            if name not in self._tables:
+                self._tables[name] = table
+                self.size += _weight(name, table)
+            while self.size > self.max_bytes and len(self._tables) > 1:
+                self._drop(next(iter(self._tables)))
+
+    def keep_only(self, wanted: Callable[[Derived], bool]) -> None:
+        with self._lock:
+            for name in [name for name in self._tables if not wanted(name)]:
+                self._drop(name)
+
+    def _drop(self, name: Derived) -> None:
+        self.size -= _weight(name, self._tables.pop(name))
+
+
+def _weight(name: Derived, table: DerivedTable) -> int:
+    return table.size + len(name.shape) + _OVERHEAD_BYTES

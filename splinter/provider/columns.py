@@ -1,0 +1,177 @@
+"""Columns as matrices of big-endian codes, one row for each entry, which sort as the values do."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from hushkit.splinter.protocol.catalogue import Coding, bytes_for
+from hushkit.splinter.protocol.values import (
+    HASHED_BYTES,
+    MAGNITUDE_BITS,
+    STRINGS,
+    Family,
+    decimal_digits,
+    family_of,
+    hashed,
+)
+
+Matrix = NDArray[np.uint8]
+Places = NDArray[np.intp]
+
+_SAMPLE = 100_000
+
+
+class Coded(NamedTuple):
+    coding: Coding
+    codes: Matrix
+
+
+def ordinal_sql(sql: str, sql_type: str) -> str:
+    """SQL for a value's ordinal. Floats and strings are finished by `encode`."""
+    precision, scale = decimal_digits(sql_type)
+    match family_of(sql_type):
+        case Family.DECIMAL if precision <= 18:
+            return f"({sql}::DECIMAL(38,{scale}) * {10**scale})::BIGINT"
+        case Family.DECIMAL:
+            return f"replace({sql}::VARCHAR, '.', '')::HUGEINT"
+        case Family.FLOAT:
+            return f"{sql}::DOUBLE"
+        case Family.BOOLEAN:
+            return f"{sql}::TINYINT"
+        case Family.DATE:
+            return f"({sql} - DATE '1970-01-01')"
+        case Family.TIMESTAMP:
+            ticks = f"epoch_{'ns' if sql_type == 'TIMESTAMP_NS' else 'us'}({sql})"
+            infinite = f"WHEN {sql} = 'infinity' THEN 1 WHEN {sql} = '-infinity' THEN -1"
+            return f"coalesce({ticks}, CASE {infinite} END * {MAGNITUDE_BITS})"
+        case Family.TIME:
+            return f"epoch_us({sql})"
+    return sql
+
+
+def fetch_sql(sql: str, sql_type: str) -> str:
+    """As `ordinal_sql`, with 128-bit integers as text: numpy would get them as floats."""
+    wide = "HUGE" in sql_type or decimal_digits(sql_type)[0] > 18
+    return ordinal_sql(sql, sql_type) + "::VARCHAR" * wide
+
+
+def encode(fetched: Any, sql_type: str, *, hashable: bool = False) -> Coded:
+    present = ~np.ma.getmaskarray(fetched)
+    values = np.ma.getdata(fetched)[present]
+    family = family_of(sql_type)
+    if family in STRINGS:
+        strings = [v.encode() for v in values] if family == Family.TEXT else list(values)
+        coding, codes = _encode_strings(strings, sql_type, hashable)
+    else:
+        ordinals = _float_ordinals(values) if family == Family.FLOAT else values
+        coding, codes = _encode_numbers(ordinals, sql_type)
+    if present.all():
+        return Coded(coding, codes)
+    spread = np.zeros((len(present), coding.code_bytes), np.uint8)
+    spread[present] = codes
+    return Coded(coding, spread)
+
+
+def _float_ordinals(values: NDArray[np.float64]) -> NDArray[np.int64]:
+    bits = values.view(np.int64) & MAGNITUDE_BITS
+    return np.where(np.isnan(values), MAGNITUDE_BITS, np.where(values < 0, -bits, bits))
+
+
+def _encode_numbers(ordinals: NDArray[Any], sql_type: str) -> Coded:
+    if ordinals.dtype == object:
+        ordinals = np.array([int(text) for text in ordinals], object)
+    low, high = (int(ordinals.min()), int(ordinals.max())) if len(ordinals) else (0, 0)
+    width = bytes_for(high - low + 1)
+    if width > 8 or ordinals.dtype == object:
+        joined = b"".join((ordinal - low + 1).to_bytes(width) for ordinal in ordinals.tolist())
+        codes = np.frombuffer(joined, np.uint8).reshape(-1, width)
+    else:
+        codes = big_endian(ordinals.astype(np.uint64) - np.uint64((low - 1) % 2**64), width)
+    return Coded(Coding(sql_type, width, str(low)), codes)
+
+
+def _encode_strings(strings: list[bytes], sql_type: str, hashable: bool) -> Coded:
+    hashing = hashable and max(map(len, strings), default=0) > HASHED_BYTES
+    if hashing:
+        strings = [hashed(string) for string in strings]
+    lengths = np.fromiter(map(len, strings), np.int64, len(strings))
+    longest = int(lengths.max(initial=0))
+    padded = np.zeros((len(strings), longest), np.uint8)
+    padded[np.arange(longest) < lengths[:, None]] = np.frombuffer(b"".join(strings), np.uint8)
+    length_bytes = bytes_for(longest + 1)
+    coding = Coding(sql_type, longest + length_bytes, length_bytes=length_bytes, hashed=hashing)
+    return Coded(coding, np.hstack([padded, big_endian(lengths + 1, length_bytes)]))
+
+
+def with_dictionary(column: Coded, most: int) -> Coded | None:
+    """The column as places in a list of its codes, if there are at most `most` of them."""
+    width = column.coding.code_bytes
+    codes = _comparable(column.codes)
+    if len(np.unique(codes[:_SAMPLE])) > most:
+        return None
+    listed = np.unique(codes)
+    if len(listed) > most:
+        return None
+    rows = big_endian(listed, width) if width <= 8 else listed
+    coding = msgspec.structs.replace(column.coding, dictionary=rows.tobytes())
+    return Coded(coding, big_endian(np.searchsorted(listed, codes), coding.width))
+
+
+def _comparable(codes: Matrix) -> NDArray[Any]:
+    if codes.shape[1] <= 8:
+        return words(codes)[:, 0]
+    return np.ascontiguousarray(codes).view(f"S{codes.shape[1]}").ravel()
+
+
+def big_endian(numbers: NDArray[Any], width: int) -> Matrix:
+    """The low `width` bytes of each number, in two's complement."""
+    return numbers.astype(">u8").view(np.uint8).reshape(-1, 8)[:, 8 - width :]
+
+
+def words(codes: Matrix) -> NDArray[np.uint64]:
+    """Each row as a number in 64-bit words, most significant first."""
+    count, width = codes.shape
+    padded = np.zeros((count, max(8, width + -width % 8)), np.uint8)
+    padded[:, padded.shape[1] - width :] = codes
+    return padded.view(">u8").astype(np.uint64)
+
+
+def beside(columns: Sequence[Matrix], count: int) -> Matrix:
+    return np.hstack([np.zeros((count, 0), np.uint8), *columns])
+
+
+def sorting(codes: Matrix) -> Places:
+    """The stable order of the rows."""
+    count, width = codes.shape
+    place_bits = count.bit_length()
+    if 8 * width + place_bits <= 64:
+        # Sorting values is several times faster than sorting places.
+        packed = words(codes)[:, 0] << np.uint64(place_bits) | np.arange(count, dtype=np.uint64)
+        packed.sort()
+        return (packed & np.uint64((1 << place_bits) - 1)).astype(np.intp)
+    if width > 32:
+        return np.argsort(_comparable(codes), kind="stable")
+    order = np.arange(count)
+    step = (64 - place_bits) // 8
+    for end in range(width, 0, -step):
+        order = order[sorting(codes[order, max(0, end - step) : end])]
+    return order
+
+
+def run_starts(codes: Matrix) -> Places:
+    """Where each run of equal rows begins."""
+    begins = np.ones(len(codes), bool)
+    numbers = words(codes)
+    begins[1:] = (numbers[1:] != numbers[:-1]).any(axis=1)
+    return np.flatnonzero(begins)
+
+
+def run_lengths(starts: Places, count: int) -> Places:
+    return np.diff(starts, append=count)
+
+
+def places_in_runs(starts: Places, count: int) -> Places:
+    return np.arange(count) - np.repeat(starts, run_lengths(starts, count))

@@ -1,0 +1,199 @@
+"""Build a shape's derived table. The same data gives the same bytes on every provider."""
+
+import hashlib
+from dataclasses import dataclass
+
+import numpy as np
+from msgspec.structs import replace
+
+from hushkit.splinter.protocol import messages
+from hushkit.splinter.protocol.catalogue import (
+    POSITION_BYTES,
+    SEARCH_DIGIT_BITS,
+    Catalogue,
+    Index,
+    Sheet,
+)
+from hushkit.splinter.protocol.shapes import Shape, Top
+from hushkit.splinter.provider.blocks import Sheets, even_blocks, slots, whole_key_blocks
+from hushkit.splinter.provider.columns import (
+    Matrix,
+    Places,
+    beside,
+    big_endian,
+    places_in_runs,
+    run_lengths,
+    run_starts,
+    sorting,
+)
+from hushkit.splinter.provider.entries import Entries, check_size, compute_entries
+from hushkit.splinter.provider.workspace import Workspace
+
+# Room for all of a catalogue but its dictionaries and fences: at first, and for each column.
+_FIXED_ROOM = 768
+_COLUMN_ROOM = 64
+
+
+@dataclass(frozen=True)
+class DerivedTable:
+    catalogue: Catalogue
+    encoded: bytes
+    digest: bytes
+    sheets: Sheets
+
+    @property
+    def size(self) -> int:
+        return self.sheets.size + 2 * len(self.encoded)
+
+
+def derive(space: Workspace, max_bytes: int) -> DerivedTable:
+    shape = space.shape
+    layout = _Layout(shape, compute_entries(space, max_bytes), Sheets(max_bytes))
+    catalogue = layout.lay_out_top(shape.top) if shape.top else layout.lay_out_sums()
+    content = hashlib.sha256()
+    for array in layout.sheets.arrays:
+        content.update(array.data)
+    sizes = tuple(Sheet(*array.shape) for array in layout.sheets.arrays)
+    catalogue = replace(catalogue, content=content.digest(), sheets=sizes)
+    encoded = messages.encode(catalogue)
+    check_size(len(encoded), shape.catalogue_bytes)
+    return DerivedTable(catalogue, encoded, messages.digest(encoded), layout.sheets)
+
+
+class _Layout:
+    def __init__(self, shape: Shape, entries: Entries, sheets: Sheets) -> None:
+        self.shape = shape
+        self.entries = entries
+        self.sheets = sheets
+        self.count = entries.count
+        self.keys = beside([column.codes for column in entries.keys], self.count)
+        self.groups = beside([column.codes for column in entries.groups], self.count)
+        self.key_bytes = self.keys.shape[1]
+        columns = len(entries.keys + entries.groups + entries.values) + len(entries.fields)
+        listed = sum(len(column.coding.dictionary or b"") for column in entries.keys)
+        self.room = max(64, shape.catalogue_bytes - listed - _FIXED_ROOM - _COLUMN_ROOM * columns)
+
+    def _catalogue(self, index: Index) -> Catalogue:
+        entries = self.entries
+        keys, groups, values = (
+            tuple(column.coding for column in columns)
+            for columns in (entries.keys, entries.groups, entries.values)
+        )
+        types, fields = tuple(entries.measure_types), tuple(entries.fields)
+        return Catalogue(
+            b"", tuple(entries.key_order), keys, groups, values, types, fields, (), index
+        )
+
+    def _records(self, rest: list[Matrix], order: Places) -> Matrix:
+        present = np.ones((self.count, 1), np.uint8)
+        return np.take(beside([present, self.keys, self.groups, *rest], self.count), order, axis=0)
+
+    def _index_by_key(self, records: Matrix, key_bytes: int, room: int) -> Index:
+        block_of = whole_key_blocks(records, key_bytes, room)
+        return self.sheets.add_index(records, key_bytes, block_of, room)
+
+    def _number_groups(self) -> tuple[Matrix, Places]:
+        """The distinct groups in order, and each entry's place among them."""
+        numbers = np.zeros(self.count, np.intp)
+        if not self.groups.shape[1]:
+            return self.groups[:1], numbers
+        order = sorting(self.groups)
+        starts = run_starts(self.groups[order])
+        numbers[order] = np.repeat(np.arange(len(starts)), run_lengths(starts, self.count))
+        return self.groups[order[starts]], numbers
+
+    def lay_out_sums(self) -> Catalogue:
+        entries = self.entries
+        order = sorting(beside([self.keys, self.groups], self.count))
+        pairs = list(zip(entries.sums, entries.fields, strict=True))
+        records = self._records([big_endian(sums, field.width) for sums, field in pairs], order)
+        if not self.shape.ranged:
+            return self._catalogue(self._index_by_key(records, self.key_bytes, self.room))
+        groups, group_of = self._number_groups()
+        block_of = even_blocks(records, self.room, len(groups))
+        index = self.sheets.add_index(records, self.key_bytes, block_of, self.room, len(groups))
+        summary = slots(self.sheets.arrays[index.sheet], index.entry_bytes)[:, : len(groups)]
+        summary[:, :, 0] = 1
+        start = 1 + self.key_bytes + groups.shape[1]
+        summary[:, :, 1 + self.key_bytes : start] = groups
+        cells = (block_of + 1) * len(groups) + group_of[order]
+        for sums, field in pairs:
+            before = np.zeros((len(summary) + 1, len(groups)), np.int64)
+            np.add.at(before.ravel(), cells, sums[order])
+            running = big_endian(before.cumsum(axis=0)[:-1].ravel(), field.width)
+            summary[:, :, start : start + field.width] = running.reshape(
+                len(summary), len(groups), field.width
+            )
+            start += field.width
+        return self._catalogue(index)
+
+    def _ranking(self, top: Top) -> Places:
+        """The entries from best to worst."""
+        values = self.entries.values
+        parts: list[Matrix] = []
+        for sort in top.order:
+            codes = values[top.values.index(sort.expression)].codes
+            missing = ~codes.any(axis=1, keepdims=True)
+            if missing.any():
+                parts.append(np.asarray(missing ^ sort.nulls_first, np.uint8))
+            parts.append(~codes if sort.descending else codes)
+        parts += [column.codes for column in values[len(top.values) :]]
+        # MIN and MAX carry no row numbers, so keys break their ties.
+        return sorting(beside(parts if top.rows else [*parts, self.keys, self.groups], self.count))
+
+    def lay_out_top(self, top: Top) -> Catalogue:
+        ranking = self._ranking(top)
+        ranks = sorting(self.keys[ranking])
+        order = ranking[ranks]
+        records = self._records([column.codes for column in self.entries.values], order)
+        if self.shape.ranged:
+            return self._lay_out_aligned(records, order, ranks, top.count or 1)
+        if not top.searchable:
+            return self._catalogue(self._index_by_key(records, self.key_bytes, self.room))
+        catalogue = self._catalogue(self._index_by_key(records, self.key_bytes, self.room // 2))
+        digits = self._lay_out_digits(self.keys[order], ranks)
+        self.sheets.new(max(1, self.count), records.shape[1])[: self.count, : records.shape[1]] = (
+            records
+        )
+        return replace(catalogue, digits=digits, singles=len(self.sheets.arrays) - 1)
+
+    def _lay_out_aligned(self, records: Matrix, order: Places, ranks: Places, k: int) -> Catalogue:
+        """Keep each group's best `k` for every aligned run of 1, 2, 4, ... blocks."""
+        groups, group_of = self._number_groups()
+        block_of = even_blocks(records, self.room, k * len(groups))
+        index = self.sheets.add_index(records, self.key_bytes, block_of, self.room)
+        last_block = int(block_of.max(initial=0))
+        group_of = group_of[order]
+        kept = np.empty_like(ranks)
+        kept[ranks] = np.arange(self.count)
+        aligned = []
+        # The last block is never wholly inside a range's two end blocks.
+        for level in range(last_block.bit_length()):
+            kept = kept[block_of[kept] >> level < last_block >> level]
+            cells = big_endian((block_of[kept] >> level) * len(groups) + group_of[kept], 4)
+            by_cell = sorting(cells)
+            best = by_cell[places_in_runs(run_starts(cells[by_cell]), len(kept)) < k]
+            nodes = block_of[kept[best]] >> level
+            aligned.append(self.sheets.add_blocks(records[kept[best]], nodes, last_block >> level))
+            kept = kept[np.sort(best)]
+        return replace(self._catalogue(index), aligned=tuple(aligned))
+
+    def _lay_out_digits(self, keys: Matrix, ranks: Places) -> tuple[Index, ...]:
+        """For each digit of the rank: (earlier digits, key) -> (digit, count, first position)."""
+        levels = max(1, -(-(self.count - 1).bit_length() // SEARCH_DIGIT_BITS))
+        indexes = []
+        for level in reversed(range(levels)):
+            leading = ranks >> (level * SEARCH_DIGIT_BITS)
+            starts = run_starts(beside([keys, big_endian(leading, POSITION_BYTES)], self.count))
+            parts = [
+                np.ones((len(starts), 1), np.uint8),
+                big_endian(leading[starts] >> SEARCH_DIGIT_BITS, POSITION_BYTES),
+                keys[starts],
+                big_endian(leading[starts] & ((1 << SEARCH_DIGIT_BITS) - 1), 1),
+                big_endian(run_lengths(starts, self.count), POSITION_BYTES),
+                big_endian(starts, POSITION_BYTES),
+            ]
+            records = beside(parts, len(starts))[sorting(parts[1])]
+            room = self.room // (2 * levels)
+            indexes.append(self._index_by_key(records, POSITION_BYTES + self.key_bytes, room))
+        return tuple(indexes)

@@ -1,0 +1,181 @@
+"""Run a shape's GROUP BY in DuckDB, and bring its entries out as codes."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hushkit.common.console.sizes import format_size
+from hushkit.common.errors import UsageError
+from hushkit.splinter.protocol.catalogue import Field, bytes_for
+from hushkit.splinter.protocol.shapes import FEW_VALUES, Sort, Top
+from hushkit.splinter.protocol.values import STRINGS, Family, family_of
+from hushkit.splinter.provider.columns import Coded, encode, fetch_sql, with_dictionary
+from hushkit.splinter.provider.errors import TooCostlyError
+from hushkit.splinter.provider.totals import Total, plan_totals
+from hushkit.splinter.provider.workspace import SMALLER, Workspace
+
+_ENTRIES = "temp.main.entries"
+# What a fetched value takes besides its own bytes, as a Python object or in numpy's copies.
+_OBJECT_BYTES = 64
+_NUMBER_BYTES = 12
+
+
+@dataclass
+class Entries:
+    count: int
+    key_order: list[int]
+    keys: list[Coded]
+    groups: list[Coded]
+    values: list[Coded]
+    measure_types: list[str]
+    fields: list[Field] = field(default_factory=list)
+    sums: list[NDArray[np.int64]] = field(default_factory=list)
+
+
+def check_size(size: int, limit: int) -> None:
+    if size > limit:
+        raise TooCostlyError(
+            f"the query's derived table needs about {format_size(size)}, "
+            f"and the limit is {format_size(limit)}",
+            hint=SMALLER,
+        )
+
+
+def compute_entries(space: Workspace, max_bytes: int) -> Entries:
+    shape = space.shape
+    grouping = [space.sql(node) for node in (*(k.expression for k in shape.keys), *shape.groups)]
+    totals: list[Total] = []
+    measure_types: list[str] = []
+    if shape.top is None:
+        totals, measure_types = plan_totals(space)
+        columns = grouping
+        statement = _grouped(space, grouping, [total.sql for total in totals])
+    else:
+        columns, statement = _select_top(space, shape.top, grouping)
+    types = space.types(columns)
+    names = [f"c{place}" for place in range(len(columns) + len(totals))]
+    space.cursor.execute(
+        f"CREATE TEMP TABLE {_ENTRIES} AS FROM ({statement}) AS chosen({', '.join(names)})"
+    )
+    count = _checked_count(space, names, types, max_bytes)
+    hashable = [key.hashable for key in shape.keys] + [False] * len(columns)
+    coded = [
+        encode(_fetch(space, fetch_sql(names[place], sql_type)), sql_type, hashable=hashable[place])
+        for place, sql_type in enumerate(types)
+    ]
+    key_order, keys = _arrange_keys(space, coded[: len(shape.keys)])
+    groups, values = coded[len(shape.keys) : len(grouping)], coded[len(grouping) :]
+    entries = Entries(count, key_order, keys, groups, values, measure_types)
+    _fetch_totals(space, entries, dict(zip(names[len(columns) :], totals, strict=True)), max_bytes)
+    return entries
+
+
+def _grouped(space: Workspace, grouping: list[str], aggregates: list[str]) -> str:
+    places = ", ".join(str(place + 1) for place in range(len(grouping)))
+    rest = f"GROUP BY {places}" if grouping else "HAVING count(*) > 0"
+    return f"SELECT {', '.join(grouping + aggregates)} FROM {space.rows} {rest}"
+
+
+def _direction(sort: Sort) -> str:
+    return f"{'DESC' if sort.descending else 'ASC'} NULLS {'FIRST' if sort.nulls_first else 'LAST'}"
+
+
+def _select_top(space: Workspace, top: Top, grouping: list[str]) -> tuple[list[str], str]:
+    values = [space.sql(node) for node in top.values]
+    if not top.rows:
+        if len(top.order) != 1 or top.payload or top.count != 1:
+            raise UsageError("MIN and MAX take one expression")
+        extreme = f"{'max' if top.order[0].descending else 'min'}({values[0]})"
+        return grouping + values, _grouped(space, grouping, [extreme])
+    row_numbers = [f"t{number}.rowid" for number in range(len(space.tables))]
+    columns = grouping + values + row_numbers
+    selection = f"SELECT {', '.join(columns)} FROM"
+    if top.count is None:
+        if space.shape.ranged:
+            raise UsageError("rows in a secret range need a LIMIT")
+        return columns, f"{selection} {space.rows}"
+    order = [(space.sql(sort.expression), _direction(sort)) for sort in top.order]
+    order += [(number, "ASC NULLS FIRST") for number in row_numbers]
+    if len(row_numbers) > 1:
+        partition = f"PARTITION BY {', '.join(grouping)}" if grouping else ""
+        window = f"{partition} ORDER BY {', '.join(map(' '.join, order))}"
+        return (
+            columns,
+            f"{selection} {space.rows} QUALIFY row_number() OVER ({window}) <= {top.count}",
+        )
+    # A heap for each key is ten times faster than the window, which sorts every row.
+    sort_key = ", ".join(f"{sql}, '{direction}'" for sql, direction in order)
+    best = f"min_by(t0.rowid, create_sort_key({sort_key}), {top.count}) AS best"
+    chosen = f"SELECT unnest(best) FROM ({_grouped(space, grouping, [best])})"
+    return columns, f"{selection} {space.sources} WHERE t0.rowid IN ({chosen})"
+
+
+def _checked_count(space: Workspace, names: list[str], types: list[str], max_bytes: int) -> int:
+    """Learn the size of the entries while they are still under DuckDB's memory limit."""
+    lengths = [
+        f"max({'strlen' if family_of(sql_type) == Family.TEXT else 'octet_length'}({name}))"
+        for name, sql_type in zip(names, types, strict=False)
+        if family_of(sql_type) in STRINGS
+    ]
+    count, *longest = space.one_row(["count(*)", *lengths], _ENTRIES)
+    each = _NUMBER_BYTES * len(names) + sum(length or 0 for length in longest)
+    check_size(count * (each + _OBJECT_BYTES * bool(longest)), max_bytes)
+    return int(count)
+
+
+def _fetch(space: Workspace, sql: str) -> Any:
+    return space.cursor.execute(f"SELECT {sql} AS v FROM {_ENTRIES}").fetchnumpy()["v"]
+
+
+def _arrange_keys(space: Workspace, keys: list[Coded]) -> tuple[list[int], list[Coded]]:
+    """Put equalities first and the widest range last; the client enumerates the other ranges."""
+    shape = space.shape
+    ranged = [place for place, key in enumerate(shape.keys) if key.ranged]
+    room = shape.catalogue_bytes // 2
+    order = [place for place in range(len(keys)) if place not in ranged]
+    listed = {p: with_dictionary(keys[p], FEW_VALUES) for p in ranged if len(ranged) > 1}
+    sizes = {p: column.coding.listed if column else FEW_VALUES + 1 for p, column in listed.items()}
+    ranged.sort(key=lambda place: sizes.get(place, 0))
+    for place in ranged[:-1]:
+        column = listed[place]
+        room -= len(column.coding.dictionary or b"") if column else 0
+        if column is None or room < 0:
+            raise TooCostlyError(
+                f"secret ranges on several columns need all but one to have at most {FEW_VALUES} "
+                "distinct, short values",
+                hint="Put one range in PUBLIC(...), or coarsen it: PUBLIC(x // 100) BETWEEN ...",
+            )
+        keys[place] = column
+    order += ranged
+    for place in order:
+        coding = keys[place].coding
+        if coding.dictionary is None and coding.code_bytes > 2:
+            column = with_dictionary(keys[place], min(room, 16 << 10) // coding.code_bytes)
+            if column and column.coding.width < coding.code_bytes:
+                keys[place] = column
+                room -= len(column.coding.dictionary or b"")
+    return order, [keys[place] for place in order]
+
+
+def _fetch_totals(
+    space: Workspace, entries: Entries, totals: dict[str, Total], max_bytes: int
+) -> None:
+    """Cut each total into fields so narrow that their running sums fit 64 bits."""
+    if not totals:
+        return
+    size = 62 - entries.count.bit_length()
+    largest = space.one_row([f"max(abs({name}))" for name in totals], _ENTRIES)
+    for (name, total), most in zip(totals.items(), largest, strict=True):
+        bits = int(most or 0).bit_length()
+        for low in range(0, max(bits, 1), size):
+            check_size(entries.count * _NUMBER_BYTES * len(entries.sums), max_bytes)
+            part = f"({name} // {1 << low})" if low else name
+            part += f" % {1 << size}" * (low + size < bits)
+            sums = _fetch(space, f"coalesce({part}, 0)::BIGINT")
+            magnitudes = np.abs(sums)
+            bound = magnitudes.sum() if space.shape.ranged else magnitudes.max(initial=0)
+            width = bytes_for(2 * int(bound))
+            entries.fields.append(Field(total.measure, total.role, total.shift + low, width))
+            entries.sums.append(sums)

@@ -1,0 +1,15 @@
+"""Why a provider turns a request down, beyond a malformed query."""
+
+from hushkit.common.errors import Error, UsageError
+
+
+class StaleError(Error):
+    """The client's idea of our data is out of date."""
+
+
+class TooCostlyError(UsageError):
+    """The query passes one of the operator's limits."""
+
+
+class BusyError(Error):
+    """Too much work is waiting; the same request may succeed later."""

@@ -1,0 +1,113 @@
+"""What a provider holds: its current and previous data, and the tables derived from them."""
+
+import os
+import threading
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import psutil
+
+from hushkit.common.tables import ReadOptions
+from hushkit.splinter.protocol import messages
+from hushkit.splinter.protocol.messages import Derived, Listing, Table
+from hushkit.splinter.protocol.shapes import Shape
+from hushkit.splinter.provider.cache import Cache
+from hushkit.splinter.provider.derive import DerivedTable, derive
+from hushkit.splinter.provider.errors import StaleError
+from hushkit.splinter.provider.snapshot import Snapshot
+from hushkit.splinter.provider.workspace import workspace
+
+_CONTAINER_LIMIT = "/sys/fs/cgroup/memory.max"
+
+Warmer = Callable[[Mapping[str, Table]], Iterable[Derived]]
+
+
+def _memory() -> int:
+    total: int = psutil.virtual_memory().total
+    try:
+        with open(_CONTAINER_LIMIT) as limit:
+            return min(total, int(limit.read()))
+    except (OSError, ValueError):
+        return total
+
+
+@dataclass(frozen=True)
+class Limits:
+    threads: int = field(default_factory=lambda: os.cpu_count() or 1)
+    cache_bytes: int = field(default_factory=lambda: _memory() // 12)
+    work_bytes: int = field(default_factory=lambda: _memory() // 4)
+    build_seconds: float = 120.0
+    max_cost: int = 32 << 30
+    requests_per_second: float = 1000.0
+
+
+class _Held(NamedTuple):
+    snapshots: tuple[Snapshot, ...]
+    edition: bytes
+    listing: bytes
+
+
+class Library:
+    def __init__(
+        self,
+        sources: Mapping[str, Any],
+        options: ReadOptions,
+        limits: Limits,
+        warmer: Warmer | None = None,
+    ) -> None:
+        self.limits = limits
+        self.cache = Cache(limits.cache_bytes)
+        self.builds = 0
+        self.stopping = threading.Event()
+        self.held = _Held((), b"", b"")
+        self._sources = sources
+        self._options = options
+        self._warmer = warmer
+        self._instance = os.urandom(16)
+        self._building = threading.Lock()
+        self.reload()
+
+    def reload(self) -> bool:
+        """Read the files again, and say whether they changed. On failure nothing changes."""
+        limits = self.limits
+        fresh = Snapshot(
+            self._sources, self._options, threads=limits.threads, work_bytes=limits.work_bytes
+        )
+        for name in self._warmer(fresh.tables) if self._warmer else ():
+            self._build(name, (fresh,))
+        if self.held.snapshots and fresh.tables == self.held.snapshots[0].tables:
+            return False
+        snapshots = (fresh, *self.held.snapshots[:1])
+        edition = os.urandom(8)
+        tables = tuple(tuple(snapshot.tables.values()) for snapshot in snapshots)
+        listing = Listing(self._instance, edition, limits.max_cost, tables)
+        self.held = _Held(snapshots, edition, messages.encode(listing))
+        versions = {table.version for snapshot in tables for table in snapshot}
+        self.cache.keep_only(lambda name: versions.issuperset(name.versions))
+        return True
+
+    def check_edition(self, edition: bytes | None) -> None:
+        if edition not in (None, self.held.edition):
+            raise StaleError("the data has been reloaded")
+
+    def build(self, name: Derived) -> DerivedTable:
+        return self._build(name, self.held.snapshots)
+
+    def _build(self, name: Derived, snapshots: tuple[Snapshot, ...]) -> DerivedTable:
+        # One at a time: a build uses every core, and the bound on memory is for one.
+        with self._building:
+            if table := self.cache.get(name):
+                return table
+            shape = messages.decode(name.shape, Shape)
+            for snapshot in snapshots:
+                tables = [snapshot.tables.get(source.table) for source in shape.sources]
+                if tuple(table and table.version for table in tables) == name.versions:
+                    break
+            else:
+                raise StaleError("that version of the data is no longer held")
+            with workspace(snapshot, shape, self.limits.build_seconds, self.stopping) as space:
+                table = derive(space, self.limits.cache_bytes)
+            self.builds += 1
+            self.cache.put(name, table)
+            return table

@@ -1,0 +1,220 @@
+"""A provider's HTTP service."""
+
+import asyncio
+import math
+import time
+from collections.abc import Awaitable, Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
+
+from aiohttp import web
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+
+from hushkit.common.console.messages import note, report_error
+from hushkit.common.console.sizes import format_size
+from hushkit.common.errors import Error, PeerError
+from hushkit.native.scan.sums import Words
+from hushkit.splinter.protocol import messages
+from hushkit.splinter.protocol.messages import CatalogueRequest, Derived, LookupRequest, Refusal
+from hushkit.splinter.provider.access import RateLimit, Tokens
+from hushkit.splinter.provider.answers import check_read, plan_answers
+from hushkit.splinter.provider.derive import DerivedTable
+from hushkit.splinter.provider.entries import check_size
+from hushkit.splinter.provider.errors import BusyError, StaleError, TooCostlyError
+from hushkit.splinter.provider.library import Library
+from hushkit.splinter.provider.metrics import Metrics
+
+BODY_SECONDS = 60
+MAX_WAITING_BUILDS = 32
+MAX_BUFFERED_BYTES = 512 << 20
+_INLINE_COST = 8 << 20  # below this, handing over to a thread costs more than it saves
+_SLICE_COST = 256 << 20
+_STATUSES = {StaleError: messages.STALE, TooCostlyError: messages.TOO_COSTLY, BusyError: 503}
+
+_Route = Callable[[bytes], Awaitable[bytes]]
+
+
+def _refusal(status: int, message: str, hint: str | None = None) -> web.Response:
+    return web.Response(status=status, body=messages.encode(Refusal(message, hint)))
+
+
+class Provider:
+    def __init__(self, library: Library, tokens: Tokens | None = None) -> None:
+        self._library = library
+        self._tokens = tokens
+        self._rate = RateLimit(library.limits.requests_per_second)
+        self._metrics = Metrics(library)
+        self._scanners = ThreadPoolExecutor(library.limits.threads, "scan")
+        self._builder = ThreadPoolExecutor(1, "build")
+        self._loader = ThreadPoolExecutor(1, "reload")
+        self._building: dict[Derived, asyncio.Future[DerivedTable]] = {}
+        self._buffered = 0
+        self.app = web.Application(
+            client_max_size=messages.MAX_REQUEST_BYTES, handler_args={"auto_decompress": False}
+        )
+        self.app.router.add_get(messages.LISTING_PATH, self._guarded("listing", self._listing))
+        self.app.router.add_post(
+            messages.CATALOGUE_PATH, self._guarded("catalogue", self._catalogue)
+        )
+        self.app.router.add_post(messages.LOOKUP_PATH, self._guarded("lookup", self._lookup))
+        self.app.router.add_get("/metrics", self._report)
+        self.app.on_cleanup.append(self._stop)
+
+    def reload(self) -> None:
+        """Read the tokens again, and start to read the data while queries go on."""
+        self._loader.submit(self._reload_data)
+        if self._tokens is not None:
+            self._tokens.reload()
+
+    def _reload_data(self) -> None:
+        try:
+            outcome = "changed" if self._library.reload() else "unchanged"
+        except Exception as error:
+            outcome = "failed"
+            report_error(Error(f"the old data stays in use: {error}"))
+        self._metrics.reloads.labels(outcome).inc()
+        note(f"reload: {outcome}")
+
+    async def _stop(self, _app: web.Application) -> None:
+        for pool in (self._scanners, self._builder, self._loader):
+            pool.shutdown(wait=False, cancel_futures=True)
+        self._library.stopping.set()
+
+    def _turn_away(self, request: web.Request) -> web.Response | None:
+        client: object = request.remote
+        if self._tokens is not None:
+            client = self._tokens.holder(request.headers.get("Authorization", ""))
+            if client is None:
+                response = _refusal(401, "it needs a valid access token", "Ask its operator.")
+                response.headers["WWW-Authenticate"] = "Bearer"
+                return response
+        if delay := self._rate.delay(client):
+            seconds = str(math.ceil(delay))
+            response = _refusal(429, "too many requests", f"Wait {seconds} s, or send a batch.")
+            response.headers["Retry-After"] = seconds
+            return response
+        return None
+
+    def _guarded(
+        self, name: str, route: _Route
+    ) -> Callable[[web.Request], Awaitable[web.Response]]:
+        async def handle(request: web.Request) -> web.Response:
+            started = time.perf_counter()
+            response = self._turn_away(request)
+            if response is None:
+                response = await self._answer(request, route)
+            self._metrics.requests.labels(name, response.status).inc()
+            self._metrics.seconds.labels(name).observe(time.perf_counter() - started)
+            return response
+
+        return handle
+
+    def _reserve(self, size: int) -> None:
+        if self._buffered + size > MAX_BUFFERED_BYTES:
+            raise BusyError("it is too busy", hint="Try again shortly.")
+        self._buffered += size
+
+    async def _answer(self, request: web.Request, route: _Route) -> web.Response:
+        size = request.content_length or messages.MAX_REQUEST_BYTES * request.body_exists
+        if size > messages.MAX_REQUEST_BYTES:
+            return _refusal(413, f"a request is at most {format_size(messages.MAX_REQUEST_BYTES)}")
+        try:
+            self._reserve(size)
+            try:
+                async with asyncio.timeout(BODY_SECONDS):
+                    body = await request.read()
+                return web.Response(body=await route(body))
+            finally:
+                self._buffered -= size
+        except TimeoutError:
+            return _refusal(408, "the request came too slowly")
+        except Error as error:
+            return _refusal(
+                _STATUSES.get(type(error), messages.BAD_QUERY), error.message, error.hint
+            )
+
+    async def _report(self, request: web.Request) -> web.Response:
+        if (refusal := self._turn_away(request)) is not None:
+            return refusal
+        body = generate_latest(self._metrics.registry)
+        return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE_LATEST})
+
+    async def _listing(self, _body: bytes) -> bytes:
+        return self._library.held.listing
+
+    async def _table(self, name: Derived) -> DerivedTable:
+        if table := self._library.cache.get(name):
+            self._metrics.hits.inc()
+            return table
+        if name not in self._building:
+            if len(self._building) >= MAX_WAITING_BUILDS:
+                raise BusyError("it is busy preparing other queries", hint="Try again shortly.")
+            build = asyncio.wrap_future(self._builder.submit(self._library.build, name))
+            build.add_done_callback(lambda _: self._building.pop(name))
+            self._building[name] = build
+        return await asyncio.shield(self._building[name])
+
+    async def _catalogue(self, body: bytes) -> bytes:
+        request = messages.decode(body, CatalogueRequest)
+        self._library.check_edition(request.edition)
+        answers = []
+        for name in request.tables:
+            table = await self._table(name)
+            answers.append(table.encoded if request.whole else table.digest)
+        return messages.encode(answers)
+
+    async def _lookup(self, body: bytes) -> bytes:
+        request = messages.decode(body, LookupRequest)
+        self._library.check_edition(request.edition)
+        tables: list[DerivedTable] = []
+        for name in request.tables:
+            tables.append(await self._table(name))
+            # Tables in use outlive their eviction, so one request may hold only a cacheful.
+            check_size(sum(table.sheets.size for table in tables), self._library.cache.max_bytes)
+        if request.digests != tuple(table.digest for table in tables):
+            raise StaleError("the catalogue has changed")
+        cost, size = self._measure(request, tables)
+        self._reserve(size)
+        try:
+            return await self._scan(request, tables, cost)
+        finally:
+            self._buffered -= size
+
+    def _measure(self, request: LookupRequest, tables: list[DerivedTable]) -> tuple[int, int]:
+        cost = size = lookups = 0
+        for read in request.reads:
+            if read.table >= len(tables):
+                raise PeerError("a lookup names no derived table")
+            table = tables[read.table]
+            check_read(read, table)
+            cost += messages.cost(read, table.catalogue)
+            size += messages.answer_bytes(read, table.catalogue)
+            lookups += len(read.shares)
+        too_many = lookups > messages.MAX_LOOKUPS or size > messages.MAX_RESPONSE_BYTES
+        if too_many or cost > self._library.limits.max_cost:
+            raise TooCostlyError("the request passes the limit on cost or size")
+        self._metrics.lookups.inc(lookups)
+        self._metrics.cost.inc(cost)
+        return cost, size
+
+    async def _scan(self, request: LookupRequest, tables: list[DerivedTable], cost: int) -> bytes:
+        answers = [a for read in request.reads for a in plan_answers(read, tables[read.table])]
+        if cost <= _INLINE_COST:
+            return b"".join(answer.join([task() for task in answer.tasks]) for answer in answers)
+        # A slice at a time, so that other clients get their turn and few partial sums are held.
+        per_slice = max(1, len(answers) * _SLICE_COST // cost)
+        joined = []
+        for start in range(0, len(answers), per_slice):
+            chosen = answers[start : start + per_slice]
+            parts = iter(await self._run([task for answer in chosen for task in answer.tasks]))
+            joined += [answer.join(list(islice(parts, len(answer.tasks)))) for answer in chosen]
+        return b"".join(joined)
+
+    async def _run(self, tasks: Sequence[Callable[[], Words]]) -> list[Words]:
+        def run_all(share: Sequence[Callable[[], Words]]) -> list[Words]:
+            return [task() for task in share]
+
+        each = -(-len(tasks) // self._library.limits.threads)
+        shares = (tasks[start : start + each] for start in range(0, len(tasks), each))
+        futures = [asyncio.wrap_future(self._scanners.submit(run_all, share)) for share in shares]
+        return [part for parts in await asyncio.gather(*futures) for part in parts]

@@ -1,0 +1,93 @@
+"""One version of a provider's tables, in a database that can no longer reach files."""
+
+import hashlib
+from collections.abc import Mapping
+from typing import Any
+
+import duckdb
+import numpy as np
+
+from hushkit.common.errors import UsageError
+from hushkit.common.tables import ReadOptions, load_table
+from hushkit.common.tables.sql import identifier
+from hushkit.splinter.protocol.messages import Column, Table
+from hushkit.splinter.protocol.shapes import FEW_VALUES
+from hushkit.splinter.protocol.values import Family, family_of
+
+_DIGEST_ROWS = 1 << 20
+_SAMPLE_ROWS = 50_000
+_LOCKS = """
+    SET TimeZone = 'UTC'; SET error_on_division_by_zero = false; SET temp_directory = '';
+    SET autoinstall_known_extensions = false; SET autoload_known_extensions = false;
+    SET enable_external_access = false; SET lock_configuration = true;
+"""
+
+
+def stored_name(column: str) -> str:
+    """A column called rowid would hide the row numbers, which break ties."""
+    return identifier("rowid\x1f" if column.lower() == "rowid" else column)
+
+
+class Snapshot:
+    def __init__(
+        self, sources: Mapping[str, Any], options: ReadOptions, *, threads: int, work_bytes: int
+    ) -> None:
+        self.database = duckdb.connect(config={"threads": threads})
+        self.database.execute("SET GLOBAL TimeZone = 'UTC'; SET temp_directory = ''")
+        self.tables: dict[str, Table] = {}
+        if len({name.lower() for name in sources}) != len(sources):
+            raise UsageError("two tables' names differ only in case", hint="Rename one of them.")
+        for name, source in sources.items():
+            load_table(self.database, name, source, options)
+        # With one thread, string_agg sees rows in table order.
+        self.database.execute("SET threads = 1")
+        for name in sources:
+            self.tables[name] = self._describe(name)
+        used = self._one("SELECT sum(memory_usage_bytes) FROM duckdb_memory()")
+        self.database.execute(f"SET threads = {threads}; SET memory_limit = '{used + work_bytes}B'")
+        self.database.execute(_LOCKS.replace("SET ", "SET GLOBAL "))
+
+    def _one(self, statement: str) -> Any:
+        return self.database.execute(statement).fetchall()[0][0]
+
+    def _describe(self, name: str) -> Table:
+        table = identifier(name)
+        rows = self._one(f"SELECT count(*) FROM {table}")
+        version = hashlib.sha256(f"hushkit splinter table 1 {rows}".encode())
+        columns = []
+        for column, sql_type, *_ in self.database.execute(f"DESCRIBE {table}").fetchall():
+            stored = stored_name(column)
+            if stored != identifier(column):
+                self.database.execute(
+                    f"ALTER TABLE {table} RENAME {identifier(column)} TO {stored}"
+                )
+            if sql_type.startswith(("ENUM(", "UUID", "JSON")) and not sql_type.endswith("]"):
+                self.database.execute(f"ALTER TABLE {table} ALTER {stored} TYPE VARCHAR")
+                sql_type = "VARCHAR"
+            columns.append(Column(column, sql_type, self._has_few_values(table, stored)))
+            version.update(f"{stored} {sql_type};".encode())
+            for start in range(0, rows, _DIGEST_ROWS):
+                part = f"{table} WHERE rowid BETWEEN {start} AND {start + _DIGEST_ROWS - 1}"
+                version.update(self._digest(part, stored, sql_type))
+        return Table(name, version.hexdigest()[:32], rows, tuple(columns))
+
+    def _has_few_values(self, table: str, column: str) -> bool:
+        return all(
+            self._one(f"SELECT count(*) FROM (SELECT DISTINCT {column} FROM {rows})") <= FEW_VALUES
+            for rows in (f"{table} WHERE rowid < {_SAMPLE_ROWS}", table)
+        )
+
+    def _digest(self, rows: str, column: str, sql_type: str) -> bytes:
+        """Unlike DuckDB's own hash, this is the same under every release of it."""
+        digest = hashlib.sha256()
+        family = family_of(sql_type)
+        if family not in (Family.INTEGER, Family.FLOAT, Family.DATE) or "HUGE" in sql_type:
+            text = f"{column}::VARCHAR"
+            digest.update(str(self._one(f"SELECT sha256(string_agg({text})) FROM {rows}")).encode())
+            column = f"strlen({text})::INTEGER"
+        elif family == Family.DATE:
+            column = f"{column} - DATE '1970-01-01'"
+        values: Any = self.database.execute(f"SELECT {column} AS v FROM {rows}").fetchnumpy()["v"]
+        digest.update(np.packbits(np.ma.getmaskarray(values)).data)
+        digest.update(np.ascontiguousarray(np.ma.filled(values, 0)).data)
+        return digest.digest()
