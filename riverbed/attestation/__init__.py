@@ -1,0 +1,1 @@
+"""Proof of which software a server runs: made with a TPM, and checked against a policy."""

@@ -1,0 +1,134 @@
+"""The server's side of attestation."""
+
+import asyncio
+import hashlib
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+
+import msgspec
+
+from hushkit.common.console.messages import note, warn
+from hushkit.common.errors import Error, UsageError
+from hushkit.riverbed.attestation import logs
+from hushkit.riverbed.attestation.evidence import (
+    Challenge,
+    Complaint,
+    Configuration,
+    Credentials,
+    Dispute,
+    Evidence,
+    qualifying_data,
+)
+from hushkit.riverbed.attestation.measuring import measure_program, measure_riverbed, process_tree
+from hushkit.riverbed.attestation.settings import AttesterSettings
+from hushkit.riverbed.attestation.tpm import Tpm, open_device, software_tpm
+from hushkit.riverbed.attestation.updates import load_update
+
+MAX_WAITING = 256
+
+
+class Attester:
+    def __init__(
+        self,
+        tpm: Tpm,
+        credentials: Credentials,
+        settings: AttesterSettings,
+        measurements: Sequence[logs.Measurement],
+        configuration: Configuration,
+    ) -> None:
+        self.credentials = credentials
+        self._tpm = tpm
+        self._settings = settings
+        self._configuration = configuration
+        self._dispute = Dispute([load_update(path) for path in settings.updates])
+        self._turn = asyncio.Lock()
+        self._waiting = 0
+        self._complaints: dict[str, float] = {}
+        # The kernel extends only the machine's own TPM.
+        self.measured_boot = settings.device is not None and _has_entries(settings.kernel_log)
+        digests = [hashlib.sha256(logs.template_data(each)).digest() for each in measurements]
+        tpm.measure_afresh(logs.OWN_REGISTER, digests)
+        self._log = b"".join(logs.ima_line(logs.OWN_REGISTER, each) for each in measurements)
+
+    async def answer(self, challenge: Challenge, tls_key: bytes) -> Evidence:
+        if self._waiting >= MAX_WAITING:
+            raise Error("too many attestations are waiting")
+        self._waiting += 1
+        try:
+            # Shielded, because the thread would go on using the TPM after a cancellation.
+            return await asyncio.shield(self._answer_in_turn(challenge, tls_key))
+        finally:
+            self._waiting -= 1
+
+    async def _answer_in_turn(self, challenge: Challenge, tls_key: bytes) -> Evidence:
+        async with self._turn:
+            return await asyncio.to_thread(self.evidence, challenge, tls_key)
+
+    def evidence(self, challenge: Challenge, tls_key: bytes) -> Evidence:
+        settings = self._settings
+        processes = (
+            process_tree() if challenge.wants_processes and settings.show_processes else None
+        )
+        configuration = msgspec.msgpack.encode(
+            msgspec.structs.replace(self._configuration, processes=processes)
+        )
+        secret = self._tpm.activate(challenge.credential)
+        registers = [*logs.BOOT_REGISTERS, logs.KERNEL_REGISTER] if self.measured_boot else []
+        quoted = self._tpm.quote(
+            [*registers, logs.OWN_REGISTER],
+            qualifying_data(challenge.nonce, tls_key, configuration),
+        )
+        # Read after the quote, so that the kernel's log is never behind it.
+        kernel_log, boot_log = (
+            path.read_bytes() if self.measured_boot and _has_entries(path) else None
+            for path in (settings.kernel_log, settings.boot_log)
+        )
+        return Evidence(secret, *quoted, configuration, self._log, kernel_log, boot_log)
+
+    def hear(self, complaint: Complaint) -> Dispute:
+        """Tell the operator which predicate failed, and answer with the signed updates."""
+        now = time.monotonic()
+        self._complaints = {text: at for text, at in self._complaints.items() if now - at < 60}
+        if complaint.predicate not in self._complaints and len(self._complaints) < 20:
+            self._complaints[complaint.predicate] = now
+            note(f"a client's check of this server failed: {' '.join(complaint.predicate.split())}")
+        return self._dispute
+
+
+def _has_entries(log: Path) -> bool:
+    try:
+        with log.open("rb") as stream:
+            return bool(stream.read(1))
+    except OSError:
+        return False
+
+
+@contextmanager
+def open_attester(
+    settings: AttesterSettings,
+    state: Path,
+    scratch: Path,
+    configuration: Configuration,
+    programs: Sequence[Path] = (),
+) -> Iterator[Attester]:
+    """Measure Riverbed and `programs` into the operator's TPM, or else into a software one."""
+    if (settings.device is None) != (settings.chain is None):
+        raise UsageError(
+            "--tpm and --tpm-chain go together",
+            hint="Pass the TPM maker's certificates in PEM, root last; or neither, for swtpm.",
+        )
+    others = map(measure_program, [*programs, *settings.measured])
+    measurements = list(dict.fromkeys([*measure_riverbed(), *others]))
+    with (
+        nullcontext(open_device(settings.device, settings.chain, scratch))
+        if settings.device and settings.chain
+        else software_tpm(state / "tpm", scratch)
+    ) as (tpm, credentials):
+        attester = Attester(tpm, credentials, settings, measurements, configuration)
+        if settings.device is None:
+            warn("this is a software TPM: good for trials, and no proof to a stranger")
+        elif not attester.measured_boot:
+            warn("the kernel's IMA log is not readable, so all measurements are self-reported")
+        yield attester

@@ -1,0 +1,133 @@
+"""The TPM 2.0 structures that a verifier reads and writes (TPM Library, parts 1 and 2)."""
+
+import hashlib
+import hmac
+import os
+from dataclasses import dataclass
+from typing import Literal, Self
+
+from cryptography.hazmat.decrepit.ciphers.modes import CFB
+from cryptography.hazmat.primitives import hashes
+from cryptography.hazmat.primitives.asymmetric import ec, padding, rsa
+from cryptography.hazmat.primitives.asymmetric.utils import encode_dss_signature
+from cryptography.hazmat.primitives.ciphers import Cipher, algorithms
+from cryptography.hazmat.primitives.kdf.kbkdf import KBKDFHMAC, CounterLocation, Mode
+
+SHA256 = 0x000B
+_NULL, _ECDSA, _ECC, _P256 = 0x0010, 0x0018, 0x0023, 0x0003
+_GENERATED_BY_TPM, _QUOTE = 0xFF544347, 0x8018
+
+# Without `restricted` a key signs forged quotes; without the others it can exist outside the TPM.
+_FIXED_TPM, _FIXED_PARENT, _MADE_IN_TPM = 1 << 1, 1 << 4, 1 << 5
+_RESTRICTED, _DECRYPTS, _SIGNS = 1 << 16, 1 << 17, 1 << 18
+_REQUIRED = _FIXED_TPM | _FIXED_PARENT | _MADE_IN_TPM | _RESTRICTED | _SIGNS
+
+
+class Reader:
+    """Take fields off the front of some bytes. Anything malformed raises ValueError."""
+
+    def __init__(self, data: bytes, order: Literal["big", "little"] = "big") -> None:
+        self._data = data
+        self._order = order
+        self._at = 0
+
+    def take(self, size: int) -> bytes:
+        if self._at + size > len(self._data):
+            raise ValueError("a structure is cut short")
+        self._at += size
+        return self._data[self._at - size : self._at]
+
+    def number(self, size: int) -> int:
+        return int.from_bytes(self.take(size), self._order)
+
+    def sized(self) -> bytes:
+        return self.take(self.number(2))
+
+    def expect(self, size: int, value: int, otherwise: str) -> None:
+        if self.number(size) != value:
+            raise ValueError(otherwise)
+
+    @property
+    def done(self) -> bool:
+        return self._at == len(self._data)
+
+    def finish(self) -> None:
+        if not self.done:
+            raise ValueError("a structure has bytes left over")
+
+
+def _sized(data: bytes) -> bytes:
+    return len(data).to_bytes(2) + data
+
+
+@dataclass(frozen=True)
+class AttestationKey:
+    name: bytes
+    public: ec.EllipticCurvePublicKey
+
+    @classmethod
+    def parse(cls, tpm2b_public: bytes) -> Self:
+        outer = Reader(tpm2b_public)
+        area = outer.sized()
+        outer.finish()
+        reader = Reader(area)
+        unsupported = "the attestation key is not ECDSA on P-256 with SHA-256"
+        reader.expect(2, _ECC, unsupported)
+        reader.expect(2, SHA256, unsupported)
+        if reader.number(4) & (_REQUIRED | _DECRYPTS) != _REQUIRED:
+            raise ValueError("the attestation key is not restricted and fixed to its TPM")
+        reader.sized()
+        for parameter in (_NULL, _ECDSA, SHA256, _P256, _NULL):
+            reader.expect(2, parameter, unsupported)
+        x, y = int.from_bytes(reader.sized()), int.from_bytes(reader.sized())
+        reader.finish()
+        public = ec.EllipticCurvePublicNumbers(x, y, ec.SECP256R1()).public_key()
+        return cls(SHA256.to_bytes(2) + hashlib.sha256(area).digest(), public)
+
+    def verify(self, message: bytes, tpmt_signature: bytes) -> None:
+        reader = Reader(tpmt_signature)
+        for parameter in (_ECDSA, SHA256):
+            reader.expect(2, parameter, "the quote is not signed with ECDSA and SHA-256")
+        r, s = int.from_bytes(reader.sized()), int.from_bytes(reader.sized())
+        reader.finish()
+        self.public.verify(encode_dss_signature(r, s), message, ec.ECDSA(hashes.SHA256()))
+
+
+@dataclass(frozen=True)
+class Quote:
+    extra_data: bytes
+    registers: list[int]
+    digest: bytes
+
+    @classmethod
+    def parse(cls, tpms_attest: bytes) -> Self:
+        reader = Reader(tpms_attest)
+        reader.expect(4, _GENERATED_BY_TPM, "the quote was not made by a TPM")
+        reader.expect(2, _QUOTE, "the signed structure is not a quote")
+        reader.sized()
+        extra_data = reader.sized()
+        reader.take(17 + 8)  # the clock and the firmware version
+        reader.expect(4, 1, "the quote covers more than one bank of registers")
+        reader.expect(2, SHA256, "the quote is not over the SHA-256 bank")
+        mask = int.from_bytes(reader.take(reader.number(1)), "little")
+        digest = reader.sized()
+        reader.finish()
+        return cls(extra_data, [n for n in range(mask.bit_length()) if mask >> n & 1], digest)
+
+
+def _kdfa(seed: bytes, label: bytes, context: bytes, size: int) -> bytes:
+    location = CounterLocation.BeforeFixed
+    return KBKDFHMAC(
+        hashes.SHA256(), Mode.CounterMode, size, 4, 4, location, label, context, None
+    ).derive(seed)
+
+
+def make_credential(endorsement: rsa.RSAPublicKey, key_name: bytes, secret: bytes) -> bytes:
+    """Wrap `secret` so that only the TPM holding both keys opens it; in tpm2-tools' format."""
+    seed = os.urandom(32)
+    oaep = padding.OAEP(padding.MGF1(hashes.SHA256()), hashes.SHA256(), b"IDENTITY\0")
+    cipher = Cipher(algorithms.AES(_kdfa(seed, b"STORAGE", key_name, 16)), CFB(bytes(16)))
+    wrapped = cipher.encryptor().update(_sized(secret))
+    tag = hmac.digest(_kdfa(seed, b"INTEGRITY", b"", 32), wrapped + key_name, "sha256")
+    header = bytes.fromhex("badcc0de00000001")
+    return header + _sized(_sized(tag) + wrapped) + _sized(endorsement.encrypt(seed, oaep))

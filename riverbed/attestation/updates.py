@@ -1,0 +1,58 @@
+"""Vendor-signed updates, with which a server disputes a policy that is out of date."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import msgspec
+from cryptography.exceptions import InvalidSignature
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
+
+from hushkit.common.errors import UsageError
+from hushkit.riverbed.attestation.evidence import Update
+from hushkit.riverbed.policy.model import Trust
+
+VERSION = 1
+
+
+def _statement(old: str, new: str) -> bytes:
+    return f"riverbed update {VERSION}\0{old}\0{new}".encode()
+
+
+def sign_update(key: Ed25519PrivateKey, old: str, new: str) -> bytes:
+    """Return the content of an update file."""
+    old, new = old.lower(), new.lower()
+    vendor = key.public_key().public_bytes_raw().hex()
+    content = msgspec.json.encode(Update(VERSION, vendor, old, new, key.sign(_statement(old, new))))
+    try:
+        msgspec.json.decode(content, type=Update)
+    except msgspec.DecodeError:
+        raise UsageError("each hash must be a SHA-256: 64 hexadecimal digits") from None
+    return msgspec.json.format(content) + b"\n"
+
+
+def is_genuine(update: Update) -> bool:
+    try:
+        vendor = Ed25519PublicKey.from_public_bytes(bytes.fromhex(update.vendor))
+        vendor.verify(update.signature, _statement(update.old, update.new))
+    except (InvalidSignature, ValueError):
+        return False
+    return update.version == VERSION
+
+
+def load_update(path: Path) -> Update:
+    try:
+        update = msgspec.json.decode(path.read_bytes(), type=Update)
+    except msgspec.DecodeError as error:
+        raise UsageError(f"{path} is not an update: {error}") from None
+    if not is_genuine(update):
+        raise UsageError(f"{path} has a wrong signature or an unknown version")
+    return update
+
+
+def with_successors(hashes: frozenset[str], trust: Trust, updates: Sequence[Update]) -> set[str]:
+    """Add whatever the policy's vendors say has replaced one of `hashes`, over any steps."""
+    signed = [each for each in updates if each.vendor in trust.vendors and is_genuine(each)]
+    trusted = set(hashes)
+    while newer := {each.new for each in signed if each.old in trusted} - trusted:
+        trusted |= newer
+    return trusted

@@ -1,0 +1,90 @@
+"""Acts for the user: holds her keys, and signs her policy over to servers once they attest."""
+
+import asyncio
+import time
+from contextlib import closing
+from pathlib import Path
+from typing import Literal
+from urllib.parse import quote
+
+from hushkit.common.console.messages import note
+from hushkit.common.errors import PeerError, UsageError
+from hushkit.common.host.files import private_directory
+from hushkit.riverbed.client.policies import Protection
+from hushkit.riverbed.link.dialer import Attestation, DialedLink, Dialer, Target
+from hushkit.riverbed.link.messages import Done, Enter, Grant, Order, Pass
+from hushkit.riverbed.link.tickets import issue, load_key, public_bytes
+from hushkit.riverbed.link.wire import Channel
+from hushkit.riverbed.marker import STATE_MARKER
+
+ORDER_TIMEOUT = 300
+# A burst of requests shares one signature. For longer, a grant could predate a `forget`.
+_REUSE_SECONDS = 0.5
+
+
+class Agent:
+    def __init__(self, state: Path, authority: Path | None = None) -> None:
+        self.state = private_directory(state)
+        (state / STATE_MARKER).touch()
+        self.dialer = Dialer(authority)
+        self._recent: dict[Target, tuple[Protection, bytes, float, Pass]] = {}
+        self._announced: dict[Target, Attestation] = {}
+
+    def key_path(self, protection: Protection) -> Path:
+        return self.state / "keys" / f"{quote(protection.policy.user_id, safe='@ ')[:240]}.key"
+
+    def _sign(
+        self, purpose: Literal["enter", "change", "forget"], under: Protection, link: DialedLink
+    ) -> Pass:
+        key = load_key(self.key_path(under))
+        grant = Grant(
+            purpose=purpose,
+            user=public_bytes(key),
+            policy=str(under.policy),
+            site=under.site,
+            host=link.target.host,
+            revision=under.revision,
+            issued=time.time(),
+            delegate=link.server_key,
+        )
+        return issue(grant, key, link.tls_key)
+
+    async def _attested(self, target: Target, protection: Protection) -> DialedLink:
+        link = await self.dialer.attested(target, protection.policy.trust)
+        latest = self.dialer.latest.get(target)
+        if latest and self._announced.get(target) is not latest:
+            self._announced[target] = latest
+            note(f"attested {target}: {latest.report.summary()}")
+        return link
+
+    async def enter(
+        self, target: Target, protection: Protection, *, confirm: bool = False
+    ) -> Channel:
+        """Return a channel to the app in her universe. Nothing of hers is sent before it."""
+        link = await self._attested(target, protection)
+        now, recent = time.monotonic(), self._recent.get(target)
+        if not (recent and recent[:2] == (protection, link.tls_key) and now < recent[2]):
+            try:
+                permit = self._sign("enter", protection, link)
+            except BaseException:
+                self.dialer.release(link)
+                raise
+            recent = (protection, link.tls_key, now + _REUSE_SECONDS, permit)
+            self._recent = {t: r for t, r in self._recent.items() if now < r[2]} | {target: recent}
+        return self.dialer.channel(link, Enter(recent[3], target.protocol, confirm))
+
+    async def order(
+        self, purpose: Literal["change", "forget"], target: Target, protection: Protection
+    ) -> Done:
+        if not self.key_path(protection).exists():
+            raise UsageError(
+                f"there is no key for {protection.policy.user_id} at {self.key_path(protection)}",
+                hint="Only the key that sent the data can speak for it. Pass the proxy's --state.",
+            )
+        link = await self._attested(target, protection)
+        try:
+            with closing(link.socket):
+                asking = link.ask(Order(self._sign(purpose, protection, link)), Done)
+                return await asyncio.wait_for(asking, ORDER_TIMEOUT)
+        except OSError:
+            raise PeerError(f"{target} did not confirm", hint="Ask again.") from None

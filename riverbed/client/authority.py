@@ -1,0 +1,34 @@
+"""The proxy's own certificate authority, with which it answers HTTPS for protected hosts."""
+
+import ssl
+import tempfile
+import time
+from functools import lru_cache
+from pathlib import Path
+
+from hushkit.common.net.identity import Identity
+
+_LEAF_DAYS = 30
+
+
+class LocalAuthority:
+    def __init__(self, state: Path) -> None:
+        self.path, key = state / "ca.pem", state / "ca.key"
+        if not self.path.exists():
+            Identity.authority("Riverbed proxy").save(self.path, key)
+        self._identity = Identity.load(self.path, key)
+        self._state = state
+        self._issued = lru_cache(maxsize=1024)(self._issue)
+
+    def context(self, host: str) -> ssl.SSLContext:
+        return self._issued(host, int(time.time() // 86400))
+
+    def _issue(self, host: str, _day: int) -> ssl.SSLContext:
+        leaf = self._identity.issue([host], days=_LEAF_DAYS)
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        context.set_alpn_protocols(["http/1.1"])
+        with tempfile.NamedTemporaryFile(dir=self._state) as both:
+            both.write(leaf.key_pem + leaf.certificate_pem)
+            both.flush()
+            context.load_cert_chain(both.name)
+        return context

@@ -1,0 +1,30 @@
+"""A local SMTP port that leads to one protected mail server, under its host's policy."""
+
+from contextlib import closing
+
+from hushkit.common.errors import Error, UsageError
+from hushkit.riverbed.client.agent import Agent
+from hushkit.riverbed.client.policies import PolicyFolder, Protection
+from hushkit.riverbed.link.dialer import Target
+from hushkit.riverbed.link.streams import SocketStream, splice
+
+
+def protection_for(policies: PolicyFolder, target: Target) -> Protection:
+    protection = policies.lookup(target.host, target.port)
+    if protection is None:
+        raise UsageError(f"{policies.path} has no policy for {target.host}")
+    return protection
+
+
+async def attend_mail(
+    policies: PolicyFolder, agent: Agent, target: Target, client: SocketStream
+) -> None:
+    """A mail client waits for the greeting, so it has said nothing while we attest."""
+    try:
+        protection = protection_for(policies, target)
+        with closing(await agent.enter(target, protection, confirm=True)) as channel:
+            await channel.confirmation()
+            await splice(client, channel)
+    except Error as error:
+        reason = " ".join(str(error).split())[:450]
+        client.send(f"554 5.7.0 Riverbed: {reason}\r\n".encode("ascii", errors="replace"))

@@ -1,0 +1,179 @@
+"""The browser's proxy: protected hosts are reached through links, and all others directly."""
+
+import asyncio
+import re
+from contextlib import closing
+from functools import partial
+
+import h11
+
+from hushkit.common.errors import Error, PeerError, UsageError
+from hushkit.common.net.address import Address, is_loopback
+from hushkit.common.net.tls import ServerTls
+from hushkit.riverbed.client.agent import Agent
+from hushkit.riverbed.client.authority import LocalAuthority
+from hushkit.riverbed.client.confinement import Header, confined
+from hushkit.riverbed.client.exchange import KEEP_ALIVE_SECONDS, Peer, converse, forwarded, relay
+from hushkit.riverbed.client.policies import PolicyFolder, Protection
+from hushkit.riverbed.client.status import status_page
+from hushkit.riverbed.link.dialer import Target
+from hushkit.riverbed.link.pages import HEALTHY, response
+from hushkit.riverbed.link.streams import TLS_HANDSHAKE, SocketStream, Stream, TlsStream, splice
+from hushkit.riverbed.policy.hosts import split_host
+
+_URL = re.compile(rb"(https?)://([^/?#]*)(.*)", re.IGNORECASE)
+_TUNNEL_CHECK_SECONDS = 0.5
+
+
+def _address(authority: bytes, default_port: int) -> Address:
+    try:
+        host, port = split_host(authority.decode())
+    except ValueError:
+        raise UsageError("the request names no valid host") from None
+    return Address(host, port or default_port)
+
+
+def _host_header(request: h11.Request) -> bytes:
+    return next((value for name, value in request.headers if name == b"host"), b"localhost")
+
+
+def check_local(request: h11.Request) -> None:
+    """Another site can point its own name at this machine, and would then read our answers."""
+    host = _address(_host_header(request), 80).host
+    if not (is_loopback(host) or host.endswith(".localhost")):
+        raise UsageError(f"this address answers only as localhost, and not as {host}")
+
+
+async def relay_protected(
+    agent: Agent, target: Target, protection: Protection, browser: Peer, request: h11.Request
+) -> None:
+    def rewrite(headers: list[Header], status: int) -> list[Header]:
+        return confined(headers, status, protection)
+
+    with closing(await agent.enter(target, protection)) as channel:
+        await relay(browser, request, channel, rewrite)
+
+
+async def attend_preview(
+    agent: Agent, target: Target, protection: Protection, stream: SocketStream
+) -> None:
+    """Stand for the app itself, so that a browser needs no proxy setting."""
+
+    async def handle(browser: Peer, request: h11.Request) -> None:
+        check_local(request)
+        if request.target == b"/healthz":
+            await browser.end_with(HEALTHY)
+        else:
+            onward = forwarded(request, request.target, (b"Host", _host_header(request)))
+            await relay_protected(agent, target, protection, browser, onward)
+
+    await converse(stream, handle)
+
+
+class Proxy:
+    def __init__(self, policies: PolicyFolder, agent: Agent, tls: ServerTls | None) -> None:
+        self.authority = LocalAuthority(agent.state)
+        self._policies = policies
+        self._agent = agent
+        self._tls = tls
+        self._refusals: dict[str, str] = {}
+
+    async def attend(self, socket: SocketStream) -> None:
+        stream: Stream = socket
+        if self._tls:
+            handshake = TlsStream.start(socket, self._tls.context)
+            stream = await asyncio.wait_for(handshake, KEEP_ALIVE_SECONDS)
+        await converse(stream, self._handle)
+
+    async def _handle(self, browser: Peer, request: h11.Request) -> None:
+        if request.method == b"CONNECT":
+            await self._connect(browser, _address(request.target, 443))
+        elif url := _URL.fullmatch(request.target):
+            secure = url[1].lower() == b"https"
+            address = _address(url[2], 443 if secure else 80)
+            path = url[3] if url[3].startswith(b"/") else b"/" + url[3]
+            if protection := self._policies.lookup(*address):
+                await self._protected(browser, request, path, url[2], address, protection, secure)
+            elif secure:
+                raise UsageError("ask for an https:// address with CONNECT")
+            else:
+                with closing(await _directly(address)) as upstream:
+                    await relay(browser, forwarded(request, path, (b"Host", url[2])), upstream)
+        else:
+            await browser.end_with(self._own_page(request))
+
+    def _own_page(self, request: h11.Request) -> bytes:
+        if request.target == b"/healthz":
+            return HEALTHY
+        if self._tls is None:
+            check_local(request)
+        if request.target == b"/ca.pem":
+            return response(200, self.authority.path.read_bytes(), "application/x-x509-ca-cert")
+        return status_page(self._policies, self._agent.dialer, self._refusals)
+
+    async def _protected(
+        self,
+        browser: Peer,
+        request: h11.Request,
+        path: bytes,
+        authority: bytes,
+        address: Address,
+        protection: Protection,
+        secure: bool,
+    ) -> None:
+        scheme = [(b"X-Forwarded-Proto", b"https")] if secure else []
+        onward = forwarded(request, path, (b"Host", authority), *scheme)
+        try:
+            await relay_protected(self._agent, Target.at(*address), protection, browser, onward)
+        except Error as error:
+            self._refusals[protection.site] = error.message
+            raise
+        self._refusals.pop(protection.site, None)
+
+    def _is_unprotected(self, address: Address) -> bool:
+        try:
+            return self._policies.lookup(*address) is None
+        except UsageError:
+            # Browsers show no page for a refused CONNECT, so the refusal waits for the request.
+            return False
+
+    async def _connect(self, browser: Peer, address: Address) -> None:
+        await browser.next()
+        upstream = await _directly(address) if self._is_unprotected(address) else None
+        browser.put(h11.Response(status_code=200, headers=[], reason=b"Connection established"))
+        if upstream:
+            with closing(upstream):
+                await browser.flush()
+                await self._tunnel(browser.hand_over(), upstream, address)
+            return
+        await browser.flush()
+        stream = browser.hand_over()
+        async with asyncio.timeout(KEEP_ALIVE_SECONDS):
+            if secure := await stream.peek(1) == TLS_HANDSHAKE:
+                stream = await TlsStream.start(stream, self.authority.context(address.host))
+        await converse(stream, partial(self._handle_tunnelled, address, secure))
+
+    async def _tunnel(self, browser: Stream, upstream: Stream, address: Address) -> None:
+        """A browser keeps a tunnel for minutes, so it is cut once its host gets a policy."""
+        carrying = asyncio.create_task(splice(browser, upstream))
+        try:
+            while not carrying.done() and self._is_unprotected(address):
+                await asyncio.wait([carrying], timeout=_TUNNEL_CHECK_SECONDS)
+        finally:
+            carrying.cancel()
+
+    async def _handle_tunnelled(
+        self, address: Address, secure: bool, browser: Peer, request: h11.Request
+    ) -> None:
+        protection = self._policies.lookup(*address)
+        if protection is None:
+            raise UsageError(f"{address.host} no longer has a policy", hint="Reload the page.")
+        host = _host_header(request)
+        await self._protected(browser, request, request.target, host, address, protection, secure)
+
+
+async def _directly(address: Address) -> SocketStream:
+    try:
+        return await SocketStream.connect(*address)
+    except OSError as error:
+        raise PeerError(f"cannot reach {address}: {error.strerror or 'no answer'}") from None

@@ -1,0 +1,1 @@
+"""The commands, by who runs them. Each imports its machinery only when it runs."""

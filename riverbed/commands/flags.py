@@ -1,0 +1,106 @@
+"""The flags of Riverbed's commands."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from hushkit.riverbed.server.settings import BackendName
+
+
+def _in(panel: str, name: str, metavar: str | None, text: str, **checks: Any) -> Any:
+    return typer.Option(name, metavar=metavar, help=text, rich_help_panel=panel, **checks)
+
+
+_APP, _LIMITS, _PROOF, _MAIL, _PEERS = "The app", "Limits", "Attestation", "Mail", "Other servers"
+_PORT = {"min": 1, "max": 65535}
+
+Command = Annotated[
+    list[str], typer.Argument(metavar="-- PYTHON APP...", help="The interpreter and its arguments.")
+]
+Backend = Annotated[BackendName, typer.Option("--backend", help="What builds the sandboxes.")]
+RequirePolicy = Annotated[
+    bool, typer.Option("--require-policy", help="Refuse requests that carry no policy.")
+]
+Policies = Annotated[
+    Path, typer.Option("--policies", metavar="DIR", help="One policy file for each host name.")
+]
+UserState = Annotated[
+    Path | None,
+    typer.Option("--state", metavar="DIR", help="Your keys; by default .riverbed in --policies."),
+]
+Host = Annotated[str, typer.Argument(help="HOST, HOST:PORT or a URL, which may be smtp://.")]
+
+AppPort = Annotated[int, _in(_APP, "--app-port", "PORT", "Where the app listens.", **_PORT)]
+FirstStart = Annotated[
+    str | None, _in(_APP, "--first-start", "COMMAND", "A shell command run once in a new universe.")
+]
+Companions = Annotated[
+    list[str] | None, _in(_APP, "--companion", "COMMAND", "A shell command run beside the app.")
+]
+CompanionPorts = Annotated[
+    list[int] | None,
+    _in(_APP, "--companion-port", "PORT", "A companion's port, which the app waits for.", **_PORT),
+]
+Variables = Annotated[
+    list[str] | None, _in(_APP, "--env", "NAME[=VALUE]", "Set a variable, or pass ours on.")
+]
+VariableFiles = Annotated[
+    list[Path] | None, _in(_APP, "--env-file", "FILE", "Lines of NAME=VALUE.")
+]
+Shared = Annotated[
+    list[Path] | None, _in(_APP, "--share", "PATH", "Show universes this too, read-only.")
+]
+
+MaxUniverses = Annotated[int, _in(_LIMITS, "--max-universes", "N", "Universes stored.", min=1)]
+MaxLive = Annotated[int, _in(_LIMITS, "--max-live", "N", "Universes running or paused.", min=1)]
+MaxNew = Annotated[int, _in(_LIMITS, "--max-new-per-minute", "N", "Universes made.", min=1)]
+MemoryLimit = Annotated[str, _in(_LIMITS, "--memory-limit", "SIZE", "Memory of each universe.")]
+DiskLimit = Annotated[str, _in(_LIMITS, "--disk-limit", "SIZE", "Files of each universe.")]
+PauseAfter = Annotated[
+    float, _in(_LIMITS, "--pause-after", "SECONDS", "Pause a universe idle this long.", min=0)
+]
+StopAfter = Annotated[
+    float, _in(_LIMITS, "--stop-after", "SECONDS", "Stop a universe idle this long.", min=0)
+]
+StartTimeout = Annotated[
+    float, _in(_LIMITS, "--start-timeout", "SECONDS", "Time for the app to listen.", min=0)
+]
+
+Tpm = Annotated[
+    str | None, _in(_PROOF, "--tpm", "DEVICE", "Such as /dev/tpmrm0; by default a software TPM.")
+]
+TpmChain = Annotated[
+    Path | None, _in(_PROOF, "--tpm-chain", "FILE", "The TPM maker's certificates, root last.")
+]
+Measured = Annotated[
+    list[Path] | None, _in(_PROOF, "--measure", "FILE", "Add this file to the stack.")
+]
+Updates = Annotated[
+    list[Path] | None, _in(_PROOF, "--update", "FILE", "A vendor-signed update to offer clients.")
+]
+ShowProcesses = Annotated[
+    bool, _in(_PROOF, "--show-processes", None, "Show any client this machine's process tree.")
+]
+AttestApp = Annotated[
+    bool, _in(_PROOF, "--attest-app", None, "Attest the app's code too, for child policies.")
+]
+
+SmtpListen = Annotated[str | None, _in(_MAIL, "--smtp-listen", "HOST:PORT", "Take SMTP here.")]
+SmtpPort = Annotated[
+    int | None, _in(_MAIL, "--smtp-port", "PORT", "Where the app takes SMTP.", **_PORT)
+]
+SmtpServer = Annotated[
+    str | None, _in(_MAIL, "--smtp-server", "HOST:PORT", "The protected server that mail goes to.")
+]
+MailRelay = Annotated[
+    str | None, _in(_MAIL, "--mail-relay", "HOST:PORT", "Mail violations to owners through this.")
+]
+MailFrom = Annotated[str, _in(_MAIL, "--mail-from", "ADDRESS", "The sender of those reports.")]
+
+Peers = Annotated[
+    list[str] | None, _in(_PEERS, "--peer", "HOST:PORT", "A server to place universes on, by load.")
+]
+ClusterKey = Annotated[
+    Path | None, _in(_PEERS, "--cluster-key", "FILE", "A secret that your servers share.")
+]

@@ -1,0 +1,58 @@
+"""Commands for a running server's operator, and for the vendors of its software."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from hushkit.common.console.flags import Format, FormatFlag, StateFlag
+from hushkit.common.console.messages import note
+
+
+def universes(state: StateFlag, output_format: FormatFlag = Format.TABLE) -> None:
+    """List the universes of the server that runs on --state."""
+    from msgspec.structs import asdict
+
+    from hushkit.riverbed.server.admin import Command, Row, send_command
+
+    rows = [asdict(row) for row in send_command(state, Command())]
+    if output_format is Format.JSON:
+        print(json.dumps(rows))
+        return
+    for cells in (Row.__struct_fields__, *(tuple(row.values()) for row in rows)):
+        texts = ["" if cell is None else str(cell) for cell in cells]
+        aligned = "{:17} {:8} {:6} {:8} {}".format(*texts).rstrip()
+        print(",".join(texts) if output_format is Format.CSV else aligned)
+
+
+def migrate(
+    universe: Annotated[str, typer.Argument(help="Its id, from `universes`.")],
+    state: StateFlag,
+    to: Annotated[
+        str | None, typer.Option(metavar="HOST:PORT", help="By default, the least loaded --peer.")
+    ] = None,
+) -> None:
+    """Move a universe to another server, once that attests to its policy."""
+    from hushkit.riverbed.server.admin import Command, send_command
+
+    for row in send_command(state, Command(universe, to)):
+        if row.id == universe:
+            print(f"universe {universe} now lives on {row.home}")
+
+
+def sign_update(
+    old: Annotated[str, typer.Argument(help="The hash that policies trust.")],
+    new: Annotated[str, typer.Argument(help="The hash that replaces it.")],
+    key: Annotated[Path, typer.Option(metavar="FILE", help="The vendor's key; made if missing.")],
+    output: Annotated[Path, typer.Option("-o", "--output", metavar="FILE", help="The update.")],
+) -> None:
+    """As a vendor, vouch that one version of a component replaces another."""
+    from hushkit.common.host.files import write_atomically
+    from hushkit.riverbed.attestation import updates
+    from hushkit.riverbed.link.tickets import load_key, public_bytes
+
+    signer = load_key(key)
+    write_atomically(output, updates.sign_update(signer, old, new))
+    note("policies with this line accept the update:")
+    print(f"TRUSTED-VENDOR: {public_bytes(signer).hex()}")

@@ -1,0 +1,219 @@
+"""The user's commands."""
+
+import os
+from collections.abc import Iterator
+from contextlib import AsyncExitStack
+from enum import StrEnum
+from functools import partial
+from importlib import resources
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from hushkit.common.console.flags import ListenFlag, OutputFlag, TlsCaFlag, TlsCertFlag, TlsKeyFlag
+from hushkit.common.console.messages import note, printable, warn
+from hushkit.common.errors import PeerError, UsageError
+from hushkit.common.host.files import write_atomically
+from hushkit.common.net.address import Address, bound_address, is_loopback, open_listener
+from hushkit.riverbed.commands import flags
+from hushkit.riverbed.policy.hosts import split_host
+from hushkit.riverbed.policy.parser import load_policy, parse_policy
+
+if TYPE_CHECKING:
+    from hushkit.riverbed.attestation.verifier import Report
+    from hushkit.riverbed.link.dialer import Target
+
+_OWN_STATE = ".riverbed"
+
+
+class Template(StrEnum):
+    PRIVATE = "private"
+    EPHEMERAL = "ephemeral"
+    SOCIAL = "social"
+
+
+def _target(text: str) -> "Target":
+    from hushkit.riverbed.link.dialer import Target
+
+    scheme, _, rest = text.strip().lower().rpartition("://")
+    try:
+        host, port = split_host(rest.partition("/")[0])
+    except ValueError as error:
+        raise UsageError(str(error), hint="Write HOST, HOST:PORT or a URL.") from None
+    if scheme == "smtp":
+        return Target.at(host, port or 25, "smtp")
+    return Target.at(host, port or 443)
+
+
+def proxy(
+    policies: flags.Policies,
+    listen: ListenFlag = "127.0.0.1:7402",
+    state: flags.UserState = None,
+    smtp_listen: flags.SmtpListen = None,
+    smtp_server: flags.SmtpServer = None,
+    tls_cert: TlsCertFlag = None,
+    tls_key: TlsKeyFlag = None,
+    tls_ca: TlsCaFlag = None,
+) -> None:
+    """Run your browser's HTTP and HTTPS proxy, which holds each host to your policy for it."""
+    import uvloop
+
+    from hushkit.common.net.lifecycle import run_until_stopped
+    from hushkit.common.net.tls import ServerTls
+    from hushkit.riverbed.client.agent import Agent
+    from hushkit.riverbed.client.mail import attend_mail, protection_for
+    from hushkit.riverbed.client.policies import PolicyFolder
+    from hushkit.riverbed.client.proxy import Proxy
+    from hushkit.riverbed.link.streams import accepting
+
+    if bool(smtp_listen) != bool(smtp_server):
+        raise UsageError("--smtp-listen and --smtp-server go together")
+    folder, address = PolicyFolder(policies), Address.parse(listen)
+    for site in folder.sites():
+        folder.load(site)
+    tls = ServerTls.from_flags(tls_cert, tls_key)
+
+    async def run() -> None:
+        agent = Agent(state or policies / _OWN_STATE, tls_ca)
+        web = Proxy(folder, agent, tls)
+        async with AsyncExitStack() as stack:
+            stack.push_async_callback(agent.dialer.close)
+            listener = open_listener(address, encrypted=tls is not None)
+            if not is_loopback(address.host):
+                warn("whoever can reach this proxy acts as you")
+            url = f"{'https' if tls else 'http'}://{bound_address(listener)}"
+            await stack.enter_async_context(accepting(listener, web.attend))
+            if smtp_listen:
+                server = _target(f"smtp://{smtp_server}")
+                protection_for(folder, server)
+                mail = open_listener(Address.parse(smtp_listen), encrypted=False)
+                note(f"taking mail on {bound_address(mail)}")
+                attend = partial(attend_mail, folder, agent, server)
+                await stack.enter_async_context(accepting(mail, attend))
+            note(f"for HTTPS, have your browser trust {web.authority.path}")
+            await run_until_stopped(url, [tls.reload] if tls else [])
+
+    uvloop.run(run())
+
+
+def _order(
+    purpose: Literal["change", "forget"],
+    host: str,
+    policies: Path,
+    state: Path | None,
+    authority: Path | None,
+) -> None:
+    import uvloop
+
+    from hushkit.riverbed.client.agent import Agent
+    from hushkit.riverbed.client.mail import protection_for
+    from hushkit.riverbed.client.policies import PolicyFolder
+
+    target = _target(host)
+    protection = protection_for(PolicyFolder(policies), target)
+    agent = Agent(state or policies / _OWN_STATE, authority)
+    done = uvloop.run(agent.order(purpose, target, protection))
+    if not done.universes:
+        print(f"{target} holds no data of {protection.policy.user_id}")
+    elif purpose == "forget":
+        print(f"{target} has erased the data of {protection.policy.user_id}")
+    else:
+        print(f"{target} holds the data of {protection.policy.user_id} under this policy")
+    if done.unconfirmed:
+        raise PeerError(
+            "these hosts got your data too, and have not confirmed:\n"
+            + "\n".join(f"  {name}: {reason}" for name, reason in done.unconfirmed.items()),
+            hint="The server goes on asking them. Run this command again to see how far it is.",
+        )
+
+
+def forget(
+    host: flags.Host,
+    policies: flags.Policies,
+    state: flags.UserState = None,
+    tls_ca: TlsCaFlag = None,
+) -> None:
+    """Erase your universe on HOST, and on every host that your data reached from there."""
+    _order("forget", host, policies, state, tls_ca)
+
+
+def apply(
+    host: flags.Host,
+    policies: flags.Policies,
+    state: flags.UserState = None,
+    tls_ca: TlsCaFlag = None,
+) -> None:
+    """Put your data on HOST, and wherever it went from there, under your edited policy now."""
+    _order("change", host, policies, state, tls_ca)
+
+
+def stack(host: flags.Host, tls_ca: TlsCaFlag = None) -> None:
+    """Print the software that a server proves it runs, as lines for a policy."""
+    print("\n".join(_stack_lines(host, tls_ca)))
+
+
+def _stack_lines(host: str, authority: Path | None) -> Iterator[str]:
+    import uvloop
+
+    from hushkit.riverbed.link.dialer import Dialer
+
+    report: Report = uvloop.run(Dialer(authority).inspect(_target(host)))
+    note(f"{host} proved this: {report.summary()}. Whether to trust it is for you to judge.")
+    names = {each.digest: each.name for each in reversed(report.measurements)}
+    yield f"TRUSTED-TPM-ROOT: {report.tpm_root}  # {_comment(report.tpm_root_name)}"
+    yield "TRUSTED-SERVER-STACK: {"
+    yield from (f"    {digest},  # {_comment(names[digest])}" for digest in reversed(names))
+    yield "}"
+    if report.measured_boot:
+        yield "REQUIRE-MEASURED-BOOT: True"
+    if report.configuration.app:
+        yield f"TRUSTED-APP: {report.configuration.app}"
+
+
+def _comment(text: str) -> str:
+    """A server's words must not become lines of a policy."""
+    return printable(" ".join(text.encode("ascii", errors="replace").decode().split()))
+
+
+def new(
+    template: Annotated[Template, typer.Argument(help="What to start from.")] = Template.PRIVATE,
+    user: Annotated[
+        str | None, typer.Option(metavar="ID", help="Your USER-ID; by default your login name.")
+    ] = None,
+    email: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Where to report violations.")
+    ] = None,
+    allow: Annotated[
+        list[str] | None, typer.Option(metavar="HOST", help="A host that your data may go to.")
+    ] = None,
+    trust: Annotated[
+        list[str] | None,
+        typer.Option(metavar="HOST", help="Trust the TPM and the stack that this server has now."),
+    ] = None,
+    output: OutputFlag = None,
+    tls_ca: TlsCaFlag = None,
+) -> None:
+    """Write a policy from a template."""
+    if output and output.is_file():
+        raise UsageError(f"{output} exists", hint="Edit it, or choose another name.")
+    terms = resources.files("hushkit.riverbed.policy") / "templates" / f"{template}.policy"
+    lines = [
+        f"USER-ID: {user or os.environ.get('USER') or 'me'}",
+        *([f"EMAIL: {email}"] if email else []),
+        *terms.read_text().splitlines(),
+        *(f"ALLOW-TO-NETWORK: {host}" for host in allow or ()),
+        *(line for host in trust or () for line in _stack_lines(host, tls_ca)),
+    ]
+    text = "".join(f"{line}\n" for line in lines)
+    parse_policy(text, name="the new policy")
+    if output:
+        output.parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(output, text.encode())
+    else:
+        print(text, end="")
+
+
+def check(file: Annotated[Path, typer.Argument(help="The policy.")]) -> None:
+    """Check a policy, and explain it in plain words."""
+    print(load_policy(file).explain())

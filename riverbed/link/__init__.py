@@ -1,0 +1,1 @@
+"""The attested connection that carries user data: proxy to server, and server to server."""

@@ -1,0 +1,43 @@
+"""The few pages that Riverbed writes itself."""
+
+from html import escape
+from http import HTTPStatus
+
+from hushkit.common.errors import Error
+
+_STYLE = (
+    "body{font:16px/1.5 system-ui,sans-serif;max-width:46em;margin:3em auto;padding:0 1em}"
+    "p,pre{white-space:pre-wrap;overflow-wrap:anywhere}pre{font:inherit;color:#444}"
+)
+
+
+def response(status: int, body: bytes, content_type: str, *headers: str) -> bytes:
+    """A whole HTTP response, after which the connection must be closed."""
+    lines = (
+        f"HTTP/1.1 {status} {HTTPStatus(status).phrase}",
+        f"Content-Type: {content_type}",
+        f"Content-Length: {len(body)}",
+        "Content-Security-Policy: default-src 'none'; style-src 'unsafe-inline'",
+        "Cache-Control: no-store",
+        "Connection: close",
+        *headers,
+    )
+    return "\r\n".join((*lines, "", "")).encode() + body
+
+
+def page(status: int, title: str, html: str, *headers: str) -> bytes:
+    document = (
+        f'<!doctype html>\n<html lang="en"><meta charset="utf-8"><title>{escape(title)}</title>\n'
+        f"<style>{_STYLE}</style>\n<h1>{escape(title)}</h1>\n{html}\n</html>\n"
+    )
+    return response(status, document.encode(errors="replace"), "text/html; charset=utf-8", *headers)
+
+
+def refusal_page(status: int, error: Error) -> bytes:
+    paragraphs = (f"<p>{escape(text, False)}</p>" for text in (error.message, error.hint) if text)
+    return page(
+        status, "Riverbed stopped this request", "\n".join(paragraphs), "Riverbed-Refused: 1"
+    )
+
+
+HEALTHY = response(200, b"ok\n", "text/plain")

@@ -1,0 +1,153 @@
+"""Delegation: a user signs her policy over to one server, and each hop extends that chain."""
+
+import hashlib
+import os
+import time
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from pathlib import Path
+
+import msgspec
+from cryptography.exceptions import InvalidSignature
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
+
+from hushkit.common.errors import UsageError
+from hushkit.common.host.files import private_directory, sync_directory, write_atomically
+from hushkit.riverbed.link.messages import MAX_HOPS, Grant, Hop, Pass, RefusedError, Signed, Ticket
+from hushkit.riverbed.policy.model import Policy
+from hushkit.riverbed.policy.parser import parse_policy
+
+GRANT_SECONDS = 7 * 24 * 3600
+CLOCK_SKEW = 3600
+
+read_policy = lru_cache(maxsize=256)(parse_policy)
+
+
+def load_key(path: Path) -> Ed25519PrivateKey:
+    """Read a signing key, which is made on first use."""
+    if not path.exists():
+        pem = Ed25519PrivateKey.generate().private_bytes(
+            serialization.Encoding.PEM,
+            serialization.PrivateFormat.PKCS8,
+            serialization.NoEncryption(),
+        )
+        draft = private_directory(path.parent) / f".{os.urandom(8).hex()}.partial"
+        write_atomically(draft, pem, secret=True)
+        try:
+            # A link, unlike a rename, cannot replace a key that another process just made.
+            os.link(draft, path)
+        except FileExistsError:
+            pass
+        finally:
+            draft.unlink()
+        sync_directory(path.parent)
+    try:
+        key = serialization.load_pem_private_key(path.read_bytes(), password=None)
+    except (ValueError, TypeError):
+        key = None
+    if not isinstance(key, Ed25519PrivateKey):
+        raise UsageError(f"{path} is not an Ed25519 key in PEM, without a password")
+    return key
+
+
+def public_bytes(key: Ed25519PrivateKey) -> bytes:
+    return key.public_key().public_bytes_raw()
+
+
+def _statement(role: str, previous: Signed | None, body: bytes) -> bytes:
+    chained = hashlib.sha256(previous.signature + previous.body if previous else b"").digest()
+    return f"riverbed {role} 1\0".encode() + chained + body
+
+
+def _passed(ticket: Ticket, key: Ed25519PrivateKey, tls_key: bytes) -> Pass:
+    return Pass(ticket, key.sign(_statement("proof", (ticket.grant, *ticket.hops)[-1], tls_key)))
+
+
+def issue(grant: Grant, user: Ed25519PrivateKey, tls_key: bytes) -> Pass:
+    body = msgspec.msgpack.encode(grant)
+    return _passed(Ticket(Signed(body, user.sign(_statement("grant", None, body)))), user, tls_key)
+
+
+def extend(ticket: Ticket, hop: Hop, server: Ed25519PrivateKey, tls_key: bytes) -> Pass:
+    if len(ticket.hops) >= MAX_HOPS:
+        raise RefusedError(f"data may pass through at most {MAX_HOPS} servers", final=True)
+    body = msgspec.msgpack.encode(hop)
+    signature = server.sign(_statement("hop", (ticket.grant, *ticket.hops)[-1], body))
+    return _passed(Ticket(ticket.grant, (*ticket.hops, Signed(body, signature))), server, tls_key)
+
+
+@dataclass(frozen=True)
+class Claim:
+    """What a ticket means at the server where its chain ends."""
+
+    ticket: Ticket
+    grant: Grant
+    hops: tuple[Hop, ...]
+    policy: Policy
+    # The hosts on the way at which a child policy took over.
+    children: tuple[str, ...]
+
+    @classmethod
+    def of(cls, ticket: Ticket) -> "Claim":
+        """Checks no signature: for tickets that `verify` has passed."""
+        grant = msgspec.msgpack.decode(ticket.grant.body, type=Grant)
+        hops = tuple(msgspec.msgpack.decode(each.body, type=Hop) for each in ticket.hops)
+        policy, children = read_policy(grant.policy), []
+        for hop in (each for each in hops if not each.moved):
+            onward = policy.at(hop.host, hop.port)
+            # An order must also reach hosts that the policy has ceased to allow.
+            if onward is None and grant.purpose == "enter":
+                raise RefusedError("the data came by a host that its policy forbids", final=True)
+            if onward not in (None, policy):
+                children.append(hop.host)
+            policy = onward or policy
+        return cls(ticket, grant, hops, policy, tuple(children))
+
+    @cached_property
+    def owner(self) -> str:
+        return hashlib.sha256(self.grant.user + self.policy.user_id.encode()).hexdigest()
+
+    @property
+    def site(self) -> str:
+        return " ".join((self.grant.site, *self.children))
+
+    @property
+    def host(self) -> str:
+        """The name under which this service was addressed."""
+        return next((hop.host for hop in self.hops[::-1] if not hop.moved), self.grant.host)
+
+    @property
+    def from_an_app(self) -> bool:
+        return any(not hop.moved for hop in self.hops)
+
+    def check_time(self) -> None:
+        now = time.time()
+        if not self.grant.issued < now + CLOCK_SKEW:
+            raise RefusedError("the ticket is from the future", hint="Check your clock.")
+        # Orders never expire, as a host may be down for long.
+        if self.grant.purpose == "enter" and not now < self.grant.issued + GRANT_SECONDS:
+            raise RefusedError("the user's delegation has expired", hint="Check your clock.")
+
+
+def verify(permit: Pass, server_key: bytes, tls_key: bytes) -> Claim:
+    """Check every signature, but not the time, of a pass shown to the server with these keys."""
+    ticket = permit.ticket
+    try:
+        grant = msgspec.msgpack.decode(ticket.grant.body, type=Grant)
+        signer, holder, previous = grant.user, grant.delegate, ticket.grant
+        _check(signer, previous.signature, _statement("grant", None, previous.body))
+        for signed in ticket.hops:
+            _check(holder, signed.signature, _statement("hop", previous, signed.body))
+            signer, holder = holder, msgspec.msgpack.decode(signed.body, type=Hop).delegate
+            previous = signed
+        _check(signer, permit.proof, _statement("proof", previous, tls_key))
+        if holder != server_key:
+            raise InvalidSignature
+    except (InvalidSignature, ValueError, msgspec.DecodeError):
+        raise RefusedError("the ticket is not signed over to this server", final=True) from None
+    return Claim.of(ticket)
+
+
+def _check(key: bytes, signature: bytes, statement: bytes) -> None:
+    Ed25519PublicKey.from_public_bytes(key).verify(signature, statement)

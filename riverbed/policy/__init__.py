@@ -1,0 +1,1 @@
+"""The policy language: what a user allows, and which servers she trusts."""

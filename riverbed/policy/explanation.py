@@ -1,0 +1,81 @@
+"""A policy in plain words."""
+
+from collections.abc import Iterable, Iterator
+
+from hushkit.riverbed.policy.model import Policy, Trust
+
+
+def explain(policy: Policy) -> Iterator[str]:
+    yield f"This policy belongs to {policy.user_id}."
+    yield from _terms(policy)
+    if policy.covers_subdomains:
+        yield "- It also protects every subdomain of the host that its file is named for."
+    if policy.exempt_cdns:
+        yield (
+            f"- Pages may load files from {_listed(policy.exempt_cdns)}, which prove nothing "
+            "and see whatever a page puts in those requests."
+        )
+    if policy.email:
+        yield f"- A server that stops a violation may tell you at {policy.email}."
+
+
+def _listed(items: Iterable[object]) -> str:
+    return ", ".join(sorted(map(str, items)))
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def _terms(policy: Policy) -> Iterator[str]:
+    if policy.aggregation:
+        yield "- Your data may be combined with that of anyone who has the same policy."
+        yield "  Once it is, you can neither erase it through Riverbed nor change this policy."
+    else:
+        yield "- Your data is never combined with anyone else's: you get your own copy of the app."
+    if policy.persistent_storage:
+        yield "- It may be stored on disk."
+    else:
+        yield "- It may not be stored on disk, and is lost when your copy of the app stops."
+    plain = [each.pattern for each in policy.destinations if each.child is None]
+    if plain:
+        yield f"- It may be sent to {_listed(plain)}, once attested, and under this same policy."
+    elif not policy.destinations:
+        yield "- It may not be sent to any other host."
+    for destination in sorted(policy.destinations, key=lambda each: str(each.pattern)):
+        if destination.child:
+            yield f"- It may be sent to {destination.pattern}, where other terms hold:"
+            yield from (f"    {line}" for line in _terms(destination.child))
+    if policy.tracking == "value":
+        yield "- A server may let out values that it finds not derived from yours; it can miss one."
+    else:
+        yield "- Once the app has seen your data, all that it sends counts as yours."
+    yield from _trust(policy.trust)
+
+
+def _trust(trust: Trust) -> Iterator[str]:
+    if trust.stacks and trust.tpm_roots:
+        yield (
+            f"- A server gets it only by proving that it runs trusted software "
+            f"({_count(len(trust.stacks), 'stack')}), with a trusted TPM "
+            f"({_count(len(trust.tpm_roots), 'root')})."
+        )
+    else:
+        lacking = "TRUSTED-TPM-ROOT" if trust.stacks else "TRUSTED-SERVER-STACK"
+        yield f"- It has no {lacking}, so the proxy will send your data to no server yet."
+        yield "  `hushkit riverbed stack HOST` prints the lines to add."
+    hashes = trust.tpm_roots.union(trust.apps, trust.vendors, *trust.stacks)
+    if odd := [digest for digest in hashes if len(digest) != 64]:
+        yield f"- These are not 64 digits long, and will never match: {_listed(odd)}."
+    if trust.apps:
+        yield f"- The app's own code must be a version that you trust ({len(trust.apps)} named)."
+    if trust.measured_boot:
+        yield "- The server's firmware and kernel must have measured what it runs."
+    if trust.vendors:
+        yield f"- Updates signed by {_count(len(trust.vendors), 'vendor')} are trusted too."
+    yield from sorted(f"- The server must run: {each}" for each in trust.required)
+    yield from sorted(f"- The server must not run: {each}" for each in trust.forbidden)
+    yield from sorted(
+        f"- {each.program} is tolerated, but only isolated inside {each.sandbox}."
+        for each in trust.tolerated
+    )

@@ -1,0 +1,122 @@
+"""A policy as a value, and its one tidy spelling."""
+
+import hashlib
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from html import escape
+from typing import Literal
+
+from hushkit.riverbed.policy.hosts import HostPattern
+from hushkit.riverbed.policy.predicates import Lineage, Tolerance
+
+
+@dataclass(frozen=True)
+class Trust:
+    """What a server must prove before it gets data. Hashes and keys are lower-case hex."""
+
+    stacks: frozenset[frozenset[str]] = frozenset()
+    tpm_roots: frozenset[str] = frozenset()
+    vendors: frozenset[str] = frozenset()
+    apps: frozenset[str] = frozenset()
+    measured_boot: bool = False
+    required: frozenset[Lineage] = frozenset()
+    forbidden: frozenset[Lineage] = frozenset()
+    tolerated: frozenset[Tolerance] = frozenset()
+
+    @property
+    def needs_processes(self) -> bool:
+        return bool(self.required or self.forbidden or self.tolerated)
+
+
+@dataclass(frozen=True)
+class Destination:
+    """An allowed host. Data arrives there under `child`, if given, and else the same policy."""
+
+    pattern: HostPattern
+    child: "Policy | None" = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Policy:
+    """A user's rules for her data. Get one from `load_policy` or `parse_policy`."""
+
+    user_id: str = ""
+    email: str | None = None
+    aggregation: bool = False
+    persistent_storage: bool = False
+    tracking: Literal["universe", "value"] = "universe"
+    destinations: frozenset[Destination] = frozenset()
+    trust: Trust = field(default_factory=Trust)
+    covers_subdomains: bool = False
+    exempt_cdns: frozenset[HostPattern] = frozenset()
+
+    @cached_property
+    def digest(self) -> str:
+        """Equal for policies that differ only in spelling, line order, user or email."""
+        terms = str(replace(self, user_id="", email=None))
+        return hashlib.sha256(f"riverbed policy 1\n{terms}".encode()).hexdigest()
+
+    def at(self, host: str, port: int | None = None) -> "Policy | None":
+        """The policy under which data arrives at `host`, or None if it may not go there."""
+        matching = [each for each in self.destinations if each.pattern.matches(host, port)]
+        if not matching:
+            return None
+        closest = min(matching, key=lambda each: _distance(each.pattern, host))
+        if closest.child is None:
+            return self
+        return replace(closest.child, user_id=self.user_id, email=self.email)
+
+    def explain(self) -> str:
+        """The policy in plain words."""
+        from hushkit.riverbed.policy.explanation import explain
+
+        return "\n".join(explain(self))
+
+    def __str__(self) -> str:
+        # Stored universes are found by a hash of this text: a new field must add no line
+        # while it has its default value.
+        return "".join(f"{line}\n" for line in _lines(self))
+
+    def _repr_html_(self) -> str:
+        return f'<pre style="white-space: pre-wrap">{escape(self.explain())}</pre>'
+
+
+def _distance(pattern: HostPattern, host: str) -> tuple[bool, bool, bool, str]:
+    return pattern.wildcard, pattern.port is None, pattern.host != host, pattern.host
+
+
+def _each(name: str, values: Iterable[object]) -> list[str]:
+    return sorted(f"{name}: {value}" for value in values)
+
+
+def _lines(policy: Policy) -> Iterator[str]:
+    yield from _each("USER-ID", filter(None, [policy.user_id]))
+    yield from _each("EMAIL", filter(None, [policy.email]))
+    yield f"AGGREGATION: {policy.aggregation}"
+    yield f"PERSISTENT-STORAGE: {policy.persistent_storage}"
+    yield f"TRACKING: {policy.tracking}"
+    for destination in sorted(policy.destinations, key=lambda each: str(each.pattern)):
+        if destination.child is None:
+            yield f"ALLOW-TO-NETWORK: {destination.pattern}"
+        else:
+            yield f"ALLOW-TO-NETWORK: {destination.pattern} {{"
+            yield from (f"    {line}" for line in _lines(destination.child))
+            yield "}"
+    if policy.covers_subdomains:
+        yield "COVER-SUBDOMAINS: True"
+    yield from _each("EXEMPT-CDN", policy.exempt_cdns)
+    yield from trust_lines(policy.trust)
+
+
+def trust_lines(trust: Trust) -> Iterator[str]:
+    stacks = (f"{{ {', '.join(sorted(stack))} }}" for stack in trust.stacks)
+    yield from _each("TRUSTED-SERVER-STACK", stacks)
+    yield from _each("TRUSTED-TPM-ROOT", trust.tpm_roots)
+    yield from _each("TRUSTED-VENDOR", trust.vendors)
+    yield from _each("TRUSTED-APP", trust.apps)
+    if trust.measured_boot:
+        yield "REQUIRE-MEASURED-BOOT: True"
+    yield from _each("REQUIRE-PROCESS", trust.required)
+    yield from _each("FORBID-PROCESS", trust.forbidden)
+    yield from _each("TOLERATE-SANDBOXED", trust.tolerated)

@@ -1,0 +1,200 @@
+"""Give each field of a policy file its meaning. Nothing is ever ignored."""
+
+import difflib
+import os
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from hushkit.common.errors import UsageError
+from hushkit.riverbed.policy.hosts import HostPattern
+from hushkit.riverbed.policy.model import Destination, Policy, Trust
+from hushkit.riverbed.policy.predicates import Lineage, Tolerance
+from hushkit.riverbed.policy.syntax import STACK, Field, LineError, decode, read_fields, unquoted
+
+MAX_POLICY_BYTES = 512 * 1024
+_NETWORK = "ALLOW-TO-NETWORK"
+_ALIASES = {"USERID": "USER-ID", "E-MAIL": "EMAIL", "EMAIL-ADDRESS": "EMAIL"}
+_NOT_IN_A_CHILD = ("USER-ID", "EMAIL", "COVER-SUBDOMAINS", "EXEMPT-CDN")
+
+
+def _flag(text: str) -> bool:
+    if text.lower() in ("true", "yes", "y", "on", "1"):
+        return True
+    if text.lower() in ("false", "no", "n", "off", "0"):
+        return False
+    raise ValueError(f"expected True or False, and found {text!r}")
+
+
+def _user_id(text: str) -> str:
+    if len(text) > 128 or text.startswith("#"):
+        raise ValueError("a USER-ID has 1 to 128 characters")
+    return text.casefold()
+
+
+def _email(text: str) -> str:
+    if len(text) > 254 or not re.fullmatch(r"\w[\w.!#$%&'*+/=?^`|~-]*@[\w.-]*\w", text, re.ASCII):
+        raise ValueError(f"{text!r} is not an email address")
+    return text.lower()
+
+
+def _tracking(text: str) -> str:
+    if text.lower() not in ("universe", "value"):
+        raise ValueError(f"expected universe or value, and found {text!r}")
+    return text.lower()
+
+
+def _hash(text: str) -> str:
+    digits = text.lower().removeprefix("sha256:")
+    if not re.fullmatch(r"[0-9a-f]{32,128}", digits):
+        raise ValueError(f"{text[:70]!r} is not a hash in hexadecimal")
+    return digits
+
+
+def _words(text: str) -> list[str]:
+    return [unquoted(word) for word in re.split(r"[\s,;]+", text) if word]
+
+
+def _several(read: Callable[[str], object]) -> Callable[[str], list[object]]:
+    return lambda text: [read(word) for word in _words(text) or [text]]
+
+
+_SINGLE: dict[str, Callable[[str], object]] = {
+    "USER-ID": _user_id,
+    "EMAIL": _email,
+    "AGGREGATION": _flag,
+    "PERSISTENT-STORAGE": _flag,
+    "TRACKING": _tracking,
+    "COVER-SUBDOMAINS": _flag,
+    "REQUIRE-MEASURED-BOOT": _flag,
+}
+_REPEATED: dict[str, Callable[[str], list[object]]] = {
+    _NETWORK: _several(HostPattern.parse),
+    "EXEMPT-CDN": _several(HostPattern.parse),
+    STACK: lambda text: [frozenset(_several(_hash)(text))],
+    "TRUSTED-TPM-ROOT": _several(_hash),
+    "TRUSTED-VENDOR": _several(_hash),
+    "TRUSTED-APP": _several(_hash),
+    "REQUIRE-PROCESS": lambda text: [Lineage.parse(text)],
+    "FORBID-PROCESS": lambda text: [Lineage.parse(text)],
+    "TOLERATE-SANDBOXED": lambda text: [Tolerance.parse(text)],
+}
+
+
+def parse_policy(text: str | bytes, *, name: str = "policy") -> Policy:
+    """Read a policy, or raise `UsageError` with `name` and the line at fault."""
+    if len(text) > MAX_POLICY_BYTES:
+        raise UsageError(f"{name} is larger than the limit of {MAX_POLICY_BYTES} bytes")
+    try:
+        policy = _Block(read_fields(decode(text) if isinstance(text, bytes) else text)).policy()
+    except LineError as error:
+        raise UsageError(f"{name}, {error}") from None
+    if not policy.user_id:
+        raise UsageError(f"{name} has no USER-ID", hint="Add a line such as: USER-ID: alice")
+    return policy
+
+
+def load_policy(path: str | os.PathLike[str]) -> Policy:
+    try:
+        with Path(path).open("rb") as stream:
+            content = stream.read(MAX_POLICY_BYTES + 1)
+    except OSError as error:
+        raise UsageError(f"cannot read the policy {path}: {error.strerror}") from None
+    return parse_policy(content, name=str(path))
+
+
+class _Block:
+    """The fields of a policy or of one child, each value with the field that first gave it."""
+
+    def __init__(self, fields: list[Field], parent: "_Block | None" = None) -> None:
+        self._parent = parent
+        self._values: dict[str, dict[Any, Field]] = {name: {} for name in (*_SINGLE, *_REPEATED)}
+        self._hosts: list[tuple[Any, Field]] = []
+        for field in fields:
+            try:
+                self._add(field)
+            except LineError:
+                raise
+            except ValueError as error:
+                raise LineError(field.line, str(error)) from None
+
+    def _add(self, field: Field) -> None:
+        name = _ALIASES.get(field.name, field.name)
+        if name not in self._values:
+            close = difflib.get_close_matches(name, self._values, n=1)
+            guess = f"; did you mean {close[0]}?" if close else ""
+            raise ValueError(f"unknown field {name[:60]}{guess}")
+        if self._parent and name in _NOT_IN_A_CHILD:
+            raise ValueError(f"{name} cannot stand in a child policy")
+        text = field.value
+        if field.block is not None and name == STACK:
+            text = " ".join([text, *map(_checked_hashes, field.block)]).strip()
+        elif field.block is not None and name != _NETWORK:
+            raise ValueError(f"{name} takes no braces")
+        if not text:
+            raise ValueError(f"{name} has no value; give one or remove the line")
+        known = self._values[name]
+        for value in [_SINGLE[name](text)] if name in _SINGLE else _REPEATED[name](text):
+            if name in _SINGLE and known and value not in known:
+                raise ValueError(f"{name} contradicts line {next(iter(known.values())).line}")
+            known.setdefault(value, field)
+            if name == _NETWORK:
+                self._hosts.append((value, field))
+
+    def _one(self, name: str, default: Any, *, inherit: bool = True) -> Any:
+        if not self._values[name] and self._parent and inherit:
+            return self._parent._one(name, default)
+        return next(iter(self._values[name]), default)
+
+    def _all(self, name: str, *, inherit: bool = True) -> frozenset[Any]:
+        if not self._values[name] and self._parent and inherit:
+            return self._parent._all(name)
+        return frozenset(self._values[name])
+
+    def policy(self) -> Policy:
+        for lineage, field in self._values["FORBID-PROCESS"].items():
+            if required := self._values["REQUIRE-PROCESS"].get(lineage):
+                raise LineError(field.line, f"FORBID-PROCESS contradicts line {required.line}")
+        return Policy(
+            user_id=self._one("USER-ID", "", inherit=False),
+            email=self._one("EMAIL", None, inherit=False),
+            aggregation=self._one("AGGREGATION", False),
+            persistent_storage=self._one("PERSISTENT-STORAGE", False),
+            tracking=self._one("TRACKING", "universe"),
+            destinations=self._destinations(),
+            covers_subdomains=self._one("COVER-SUBDOMAINS", False, inherit=False),
+            exempt_cdns=self._all("EXEMPT-CDN", inherit=False),
+            trust=Trust(
+                stacks=self._all(STACK),
+                tpm_roots=self._all("TRUSTED-TPM-ROOT"),
+                vendors=self._all("TRUSTED-VENDOR"),
+                apps=self._all("TRUSTED-APP", inherit=False),
+                measured_boot=self._one("REQUIRE-MEASURED-BOOT", False),
+                required=self._all("REQUIRE-PROCESS"),
+                forbidden=self._all("FORBID-PROCESS"),
+                tolerated=self._all("TOLERATE-SANDBOXED"),
+            ),
+        )
+
+    def _destinations(self) -> frozenset[Destination]:
+        found: dict[HostPattern, Destination] = {}
+        for pattern, field in self._hosts:
+            if field.block is not None and len(_words(field.value)) > 1:
+                raise LineError(field.line, "a child policy belongs to one host")
+            child = None if field.block is None else _Block(field.block, self).policy()
+            if child and not child.trust.apps:
+                raise LineError(
+                    field.line, "a child policy must name the code it trusts, with TRUSTED-APP"
+                )
+            if found.setdefault(pattern, Destination(pattern, child)).child != child:
+                first = self._values[_NETWORK][pattern].line
+                raise LineError(field.line, f"the rule for {pattern} contradicts line {first}")
+        return frozenset(found.values())
+
+
+def _checked_hashes(item: Field) -> str:
+    try:
+        return " ".join(map(_hash, _words(item.value)))
+    except ValueError as error:
+        raise LineError(item.line, str(error)) from None

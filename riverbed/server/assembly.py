@@ -1,0 +1,156 @@
+"""Put a server or a standalone attestation daemon together, and take it apart again."""
+
+import asyncio
+import hashlib
+import json
+import os
+import resource
+import socket
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager, closing
+from functools import partial
+from pathlib import Path
+
+from hushkit.common.console.messages import warn
+from hushkit.common.errors import Error, UsageError
+from hushkit.common.net.tls import ServerTls
+from hushkit.riverbed.attestation.attester import open_attester
+from hushkit.riverbed.attestation.evidence import Configuration
+from hushkit.riverbed.attestation.measuring import hash_file, hash_folder
+from hushkit.riverbed.attestation.settings import AttesterSettings
+from hushkit.riverbed.link.dialer import Dialer
+from hushkit.riverbed.link.streams import accepting
+from hushkit.riverbed.link.tickets import load_key, public_bytes
+from hushkit.riverbed.server.admin import admin_listener, attend_admin
+from hushkit.riverbed.server.front import Front, InnerTls
+from hushkit.riverbed.server.host import Host
+from hushkit.riverbed.server.registry import Registry
+from hushkit.riverbed.server.reports import Reports
+from hushkit.riverbed.server.sandbox.backend import Backend
+from hushkit.riverbed.server.sandbox.bubblewrap import Bubblewrap
+from hushkit.riverbed.server.sandbox.control import Sandbox
+from hushkit.riverbed.server.sandbox.layers import Layer
+from hushkit.riverbed.server.sandbox.view import View
+from hushkit.riverbed.server.service import Hosting, NoHosting
+from hushkit.riverbed.server.settings import BackendName, Settings
+from hushkit.riverbed.server.state import holding
+from hushkit.riverbed.server.store import Store
+
+_FENCE_HINT = (
+    "Universes need Linux 5.11 or later, user namespaces, and overlays: --state must lie on a "
+    "file system such as ext4, XFS or Btrfs, and nothing may be mounted below the app's folder."
+)
+
+
+@asynccontextmanager
+async def running_server(
+    settings: Settings,
+    tls: ServerTls | None,
+    listener: socket.socket,
+    smtp_listener: socket.socket | None = None,
+) -> AsyncIterator[None]:
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    # A core dump would write user data to the disk, from outside the fence.
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    async with AsyncExitStack() as stack:
+        scratch = stack.enter_context(holding(settings.state))
+        backend = _backend(settings, scratch)
+        view = View(settings, scratch, backend.user)
+        if view.folder.stat().st_uid != os.geteuid():
+            warn(f"{view.folder} belongs to another account, so the app cannot change its files")
+        key = load_key(settings.state / "server.key")
+        store = stack.enter_context(closing(Store(settings.state / "riverbed.db")))
+        dialer, reports = Dialer(settings.tls_ca), Reports(settings)
+        stack.push_async_callback(dialer.close)
+        stack.push_async_callback(reports.tasks.stop)
+        host = Host(settings, scratch, key, store, backend, view, dialer, reports)
+        await _try_fence(host)
+        app = _measure_app(settings, view) if settings.attest_app else None
+        configuration = Configuration(public_bytes(key), str(settings.backend), app)
+        programs = [*backend.programs, view.interpreter.executable]
+        attester = stack.enter_context(
+            open_attester(settings.attester, settings.state, scratch, configuration, programs)
+        )
+        inner = InnerTls(scratch)
+        registry = Registry(host)
+        stack.push_async_callback(registry.close)
+        hosting = Hosting(registry, tls, inner.key)
+        registry.tasks.start(registry.tend())
+        registry.tasks.start(hosting.orders.retry())
+        front = Front(attester, inner, tls, hosting)
+        stack.callback((settings.state / "admin.sock").unlink, missing_ok=True)
+        admin = stack.enter_context(admin_listener(settings.state))
+        await stack.enter_async_context(accepting(admin, partial(attend_admin, hosting)))
+        await stack.enter_async_context(accepting(listener, front.attend_http))
+        if smtp_listener:
+            await stack.enter_async_context(accepting(smtp_listener, front.attend_smtp))
+        yield
+
+
+@asynccontextmanager
+async def running_daemon(
+    settings: AttesterSettings, state: Path, tls: ServerTls | None, listener: socket.socket
+) -> AsyncIterator[None]:
+    with (
+        holding(state) as scratch,
+        open_attester(settings, state, scratch, Configuration()) as attester,
+    ):
+        front = Front(attester, InnerTls(scratch), tls, NoHosting())
+        async with accepting(listener, front.attend_http):
+            yield
+
+
+def _backend(settings: Settings, scratch: Path) -> Backend:
+    if settings.backend is BackendName.DOCKER:
+        from hushkit.riverbed.server.sandbox.containers import Docker
+
+        return Docker(settings.state, settings.limits.memory)
+    return Bubblewrap(scratch, settings.limits.memory)
+
+
+class _Unheard:
+    def on_output(self, text: bytes) -> None:
+        """The sandbox keeps the last lines, which is enough here."""
+
+    def on_name_server(self, names: socket.socket) -> None:
+        names.close()
+
+    def on_connect(self, call: str, host: str, port: int) -> None:
+        """Nothing that connects is run."""
+
+    def on_prepared(self) -> None:
+        """No first-start command is run."""
+
+
+async def _try_fence(host: Host) -> None:
+    """Run the app's interpreter in a sandbox, so that a bad machine shows now and not to a user."""
+    layer = Layer(host.settings.state / "universes" / "trial")
+    layer.erase()
+    layer.create()
+    sandbox = Sandbox(_Unheard())
+    try:
+        async with asyncio.timeout(host.settings.limits.start_timeout + 60):
+            await sandbox.launch(host.backend, host.view, layer, host.scratch)
+            sandbox.send("environment", *map("=".join, host.view.environment.items()))
+            trial = (host.view.interpreter.executable, "-S", "-c", "")
+            sandbox.send("step", "run", "first-start command", *trial)
+            await sandbox.wait_until_ready([])
+    except Error as error:
+        output = sandbox.recent_output.decode(errors="replace").strip()
+        cause = error.hint or output or sandbox.complaints or error.message
+        raise UsageError(f"cannot run a universe here: {cause}", hint=_FENCE_HINT) from None
+    finally:
+        await sandbox.stop(gently=False)
+        layer.erase()
+
+
+def _measure_app(settings: Settings, view: View) -> str:
+    """The app's files, its libraries, and how it is started."""
+    app, private = settings.app, view.private_paths()
+    paths = [view.folder, *view.interpreter.libraries, *app.shared]
+    contents = [
+        hash_folder(path.resolve(), private) if path.is_dir() else hash_file(path) for path in paths
+    ]
+    start = [app.command[1:], app.first_start, app.companions, sorted(app.environment.items())]
+    return hashlib.sha256(json.dumps([contents, start]).encode()).hexdigest()

@@ -1,0 +1,156 @@
+"""A universe's one exit. Once user data has entered, all that leaves counts as user data."""
+
+import asyncio
+import errno
+import socket
+from contextlib import closing, suppress
+from typing import Protocol
+
+from hushkit.common.errors import Error
+from hushkit.common.net.address import Address
+from hushkit.riverbed.link.messages import Service
+from hushkit.riverbed.link.streams import SocketStream, Stream, Tasks, splice
+from hushkit.riverbed.policy.hosts import canonical_host
+from hushkit.riverbed.policy.model import Policy
+from hushkit.riverbed.server.names import Names, Question
+from hushkit.riverbed.server.sandbox.control import Sandbox
+
+MAX_OUTGOING = 256
+# connect() blocks while we decide, even on a non-blocking socket, so we do not wait for long.
+_PATIENCE = 0.25
+
+
+class Owner(Protocol):
+    """The universe that a broker works for."""
+
+    @property
+    def guarding(self) -> Policy | None:
+        """The policy of the user data inside, or None while there is none."""
+
+    def refused(self, sink: str, rule: str, detail: str) -> None: ...
+
+    async def next_hop(self, host: str, port: int, protocol: Service) -> Stream: ...
+
+
+class Broker:
+    def __init__(self, owner: Owner) -> None:
+        self._owner = owner
+        self._names = Names()
+        self._server: socket.socket | None = None
+        self._lookups = Tasks()
+        self._connections = Tasks()
+        self._open: set[SocketStream] = set()
+        self._protocols: dict[Address, Service] = {}
+
+    def cut(self) -> None:
+        """End all that was allowed so far. No byte that the app writes from now on gets through."""
+        for app in self._open:
+            app.cut()
+        self._connections.cancel()
+
+    def close(self) -> None:
+        self.cut()
+        self._lookups.cancel()
+        if self._server:
+            asyncio.get_running_loop().remove_reader(self._server)
+            self._server.close()
+            self._server = None
+
+    def serve_names(self, server: socket.socket) -> None:
+        self._server = server
+        server.setblocking(False)
+        asyncio.get_running_loop().add_reader(server, self._take_question, server)
+
+    def _take_question(self, server: socket.socket) -> None:
+        with suppress(OSError):
+            packet, asker = server.recvfrom(512)
+            if (question := Question.parse(packet)) and len(self._lookups) < MAX_OUTGOING:
+                self._lookups.start(self._answer(server, question, asker))
+
+    async def _answer(self, server: socket.socket, question: Question, asker: Address) -> None:
+        address = None
+        with suppress(ValueError, OSError):
+            name = canonical_host(question.name)
+            policy = self._owner.guarding
+            if policy is None and not name.endswith(".localhost"):
+                await asyncio.get_running_loop().getaddrinfo(name, None)
+            if policy is None or policy.at(name):
+                address = self._names.address(name)
+            elif not name.endswith((".in-addr.arpa", ".ip6.arpa")):
+                # Servers look up their own address at start-up; that is refused, but no news.
+                self._owner.refused("name look-up", "ALLOW-TO-NETWORK", name)
+        server.sendto(question.answer(address), asker)
+
+    def connect(self, sandbox: Sandbox, call: str, address: str, port: int) -> None:
+        destination = Address(self._names.host(canonical_host(address)), port)
+        policy = self._owner.guarding
+        if policy and not policy.at(*destination):
+            self._owner.refused("connection", "ALLOW-TO-NETWORK", str(destination))
+            sandbox.send("verdict", call, errno.ECONNREFUSED)
+        elif len(self._connections) >= MAX_OUTGOING:
+            sandbox.send("verdict", call, errno.EADDRNOTAVAIL)
+        else:
+            waiting = [call]
+            carry = self._carry_attested if policy else self._carry_plainly
+            task = self._connections.start(carry(sandbox, waiting, destination))
+            # However that ends, the app must not be left waiting.
+            task.add_done_callback(
+                lambda _: sandbox.send("verdict", call, errno.ECONNREFUSED) if waiting else None
+            )
+
+    async def _carry_plainly(self, sandbox: Sandbox, call: list[str], to: Address) -> None:
+        dialing = asyncio.create_task(SocketStream.connect(*to))
+        try:
+            if (await asyncio.wait([dialing], timeout=_PATIENCE))[0]:
+                dialing.result()
+            app = await sandbox.accept(call.pop())
+            self._open.add(app)
+            try:
+                await splice(app, await dialing)
+            finally:
+                self._open.discard(app)
+                app.close()
+        finally:
+            if not dialing.cancel() and not dialing.cancelled() and not dialing.exception():
+                dialing.result().close()
+
+    async def _carry_attested(self, sandbox: Sandbox, call: list[str], to: Address) -> None:
+        app = await sandbox.accept(call.pop())
+        self._open.add(app)
+        try:
+            protocol = self._protocols.get(to) or await _protocol(app, to)
+            with closing(await self._owner.next_hop(*to, protocol)) as onward:
+                self._protocols[to] = protocol
+                await splice(app, onward)
+        except Error as error:
+            app.cut()
+            self._owner.refused("connection", getattr(error, "predicate", ""), error.message)
+        finally:
+            self._open.discard(app)
+            app.close()
+
+
+async def _protocol(app: Stream, to: Address) -> Service:
+    """In SMTP the server speaks first; in HTTP, TLS and most others, the client."""
+
+    async def server_speaks() -> None:
+        await asyncio.sleep(0.02)
+        try:
+            with closing(await SocketStream.connect(*to)) as probe:
+                if await probe.read():
+                    return
+        except OSError:
+            pass
+        # It is down, or waits for the client: attestation will say which, if the app waits too.
+        await asyncio.sleep(5)
+
+    app_speaks, greeting = asyncio.create_task(app.peek(1)), asyncio.create_task(server_speaks())
+    try:
+        await asyncio.wait([app_speaks, greeting], return_when=asyncio.FIRST_COMPLETED)
+        if not app_speaks.done():
+            return "smtp"
+        app_speaks.result()
+        return "http"
+    finally:
+        app_speaks.cancel()
+        greeting.cancel()

@@ -1,0 +1,173 @@
+"""The public ports: tell links from ordinary clients, and answer attestation on links."""
+
+import asyncio
+import ssl
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+from typing import Protocol
+
+import h11
+
+from hushkit.common.errors import Error
+from hushkit.common.net.address import is_loopback
+from hushkit.common.net.identity import Identity
+from hushkit.common.net.tls import ServerTls
+from hushkit.riverbed.attestation.attester import Attester
+from hushkit.riverbed.attestation.evidence import Challenge, Complaint, Hello, Message
+from hushkit.riverbed.link.dialer import IDLE_SECONDS, read_smtp_reply
+from hushkit.riverbed.link.messages import RefusedError, Service
+from hushkit.riverbed.link.pages import HEALTHY, refusal_page
+from hushkit.riverbed.link.streams import TLS_HANDSHAKE, SocketStream, Stream, TlsStream
+from hushkit.riverbed.link.wire import PATH, PROTOCOL, SMTP_VERB, Link, key_digest, refusal
+
+GREETING_TIMEOUT = 60
+MAX_HEAD_BYTES = 65536
+MAX_REQUEST_BYTES = 16 << 20
+_NEEDS_TLS = Error("this server speaks only TLS", hint="Use https://.")
+
+
+class Backing(Protocol):
+    """What stands behind a front: universes, or nothing for a standalone daemon."""
+
+    def session(self, link: Link) -> Callable[[Message], Awaitable[None]]:
+        """Return what handles one link's requests."""
+
+    async def without_policy(
+        self, visitor: Stream, service: Service, prepare: Callable[[Stream], Awaitable[None]] | None
+    ) -> None:
+        """Join a client that has no policy to the app, once `prepare` has talked to the app."""
+
+
+class InnerTls:
+    """The key that quotes vouch for. It is made at each start, and never leaves RAM."""
+
+    def __init__(self, scratch: Path) -> None:
+        identity = Identity.self_signed("Riverbed link")
+        files = (scratch / "link.crt", scratch / "link.key")
+        identity.save(*files)
+        self.context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        self.context.minimum_version = ssl.TLSVersion.TLSv1_3
+        self.context.num_tickets = 0
+        self.context.load_cert_chain(*files)
+        files[1].unlink()
+        self.key = key_digest(identity.certificate)
+
+
+class Front:
+    def __init__(
+        self, attester: Attester, inner: InnerTls, tls: ServerTls | None, backing: Backing
+    ) -> None:
+        self._attester = attester
+        self._inner = inner
+        self._tls = tls
+        self._backing = backing
+
+    async def attend_http(self, socket: SocketStream) -> None:
+        stream: Stream = socket
+        async with asyncio.timeout(GREETING_TIMEOUT):
+            if await socket.peek(1) == TLS_HANDSHAKE:
+                if self._tls is None:
+                    return
+                stream = await TlsStream.start(socket, self._tls.context)
+            head = await stream.read_until(b"\r\n\r\n", b"\n\n", limit=MAX_HEAD_BYTES)
+        request = _parse(head)
+        if stream is socket and not is_loopback(socket.peer_host):
+            stream.send(refusal_page(400, _NEEDS_TLS))
+        elif request is None:
+            stream.send(refusal_page(400, Error("this is not an HTTP request")))
+        elif request.target == b"/healthz":
+            stream.send(HEALTHY)
+        elif request.target == PATH.encode():
+            if (b"upgrade", PROTOCOL.encode()) not in request.headers:
+                stream.send(refusal_page(426, Error(f"this server speaks {PROTOCOL}")))
+                return
+            upgrade = f"Connection: Upgrade\r\nUpgrade: {PROTOCOL}\r\n\r\n"
+            stream.send(f"HTTP/1.1 101 Switching Protocols\r\n{upgrade}".encode())
+            await self._attend_link(stream)
+        else:
+            stream.unread(head)
+            try:
+                await self._backing.without_policy(stream, "http", None)
+            except RefusedError as error:
+                stream.send(refusal_page(403 if error.final else 503, error))
+        stream.finish()
+
+    async def attend_smtp(self, socket: SocketStream) -> None:
+        """Speak SMTP until the client shows whether it has a policy."""
+        stream: Stream = socket
+        stream.send(b"220 riverbed ESMTP\r\n")
+        hello = b"EHLO riverbed.invalid\r\n"
+        for _ in range(20):
+            line = await asyncio.wait_for(stream.read_until(b"\n", limit=4096), GREETING_TIMEOUT)
+            verb = b"".join(line.upper().split()[:1])
+            offer = self._tls if stream is socket else None
+            if verb in (b"EHLO", b"HELO"):
+                hello = line
+                extensions = "250-STARTTLS\r\n" if offer else ""
+                extended = f"250-riverbed\r\n{extensions}250 {SMTP_VERB}\r\n"
+                stream.send(extended.encode() if verb == b"EHLO" else b"250 riverbed\r\n")
+            elif verb == b"STARTTLS" and offer:
+                stream.send(b"220 ready\r\n")
+                handshake = TlsStream.start(socket, offer.context)
+                stream = await asyncio.wait_for(handshake, GREETING_TIMEOUT)
+            elif verb == b"QUIT":
+                stream.send(b"221 bye\r\n")
+                return
+            elif stream is socket and not is_loopback(socket.peer_host):
+                stream.send(b"530 5.7.0 STARTTLS first\r\n")
+            elif line.split() == [SMTP_VERB.encode(), PROTOCOL.encode()]:
+                stream.send(b"220 ready\r\n")
+                await self._attend_link(stream)
+                return
+            else:
+                stream.unread(line)
+                await self._mail_without_policy(stream, hello)
+                return
+
+    async def _mail_without_policy(self, stream: Stream, hello: bytes) -> None:
+        async def catch_up(app: Stream) -> None:
+            async with asyncio.timeout(GREETING_TIMEOUT):
+                await read_smtp_reply(app)
+                app.send(hello)
+                await read_smtp_reply(app)
+
+        try:
+            await self._backing.without_policy(stream, "smtp", catch_up)
+        except RefusedError as error:
+            stream.send(f"{554 if error.final else 421} {error.message}\r\n".encode())
+
+    async def _attend_link(self, below: Stream) -> None:
+        stream = await asyncio.wait_for(
+            TlsStream.start(below, self._inner.context), GREETING_TIMEOUT
+        )
+        link = Link(stream, self._inner.key)
+        handle = self._backing.session(link)
+        while True:
+            # Longer than a dialer keeps an idle link, so that it is never we who hang up on it.
+            async with asyncio.timeout(IDLE_SECONDS + GREETING_TIMEOUT):
+                await stream.drain()
+                request = await link.hear(MAX_REQUEST_BYTES)
+            try:
+                if isinstance(request, Hello):
+                    link.tell(self._attester.credentials)
+                elif isinstance(request, Challenge):
+                    link.tell(await self._attester.answer(request, link.tls_key))
+                elif isinstance(request, Complaint):
+                    link.tell(self._attester.hear(request))
+                else:
+                    await handle(request)
+            except Error as error:
+                link.tell(
+                    refusal(Error(error.message) if isinstance(request, Challenge) else error)
+                )
+                return
+
+
+def _parse(head: bytes) -> h11.Request | None:
+    connection = h11.Connection(h11.SERVER, max_incomplete_event_size=2 * MAX_HEAD_BYTES)
+    connection.receive_data(head)
+    try:
+        event = connection.next_event()
+    except h11.ProtocolError:
+        return None
+    return event if isinstance(event, h11.Request) else None

@@ -1,0 +1,33 @@
+"""What all of a server's universes share."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
+from hushkit.riverbed.link.dialer import DialedLink, Dialer
+from hushkit.riverbed.link.messages import Hop, Pass
+from hushkit.riverbed.link.tickets import Claim, extend
+from hushkit.riverbed.server.reports import Reports
+from hushkit.riverbed.server.sandbox.backend import Backend
+from hushkit.riverbed.server.sandbox.view import View
+from hushkit.riverbed.server.settings import Settings
+from hushkit.riverbed.server.store import Store, Trail
+
+
+@dataclass(frozen=True)
+class Host:
+    settings: Settings
+    scratch: Path
+    key: Ed25519PrivateKey
+    store: Store
+    backend: Backend
+    view: View
+    dialer: Dialer
+    reports: Reports
+
+    def pass_on(self, claim: Claim, trail: Trail, link: DialedLink) -> Pass:
+        """Extend the claim's chain to the server that `link` has attested."""
+        sent_under = () if claim.grant.purpose == "enter" else (trail.digest,)
+        hop = Hop(trail.host, trail.port, link.server_key, bool(trail.name), sent_under)
+        return extend(claim.ticket, hop, self.key, link.tls_key)

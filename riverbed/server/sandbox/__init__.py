@@ -1,0 +1,1 @@
+"""The fence around one universe, built with bubblewrap or Docker."""

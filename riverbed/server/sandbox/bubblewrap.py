@@ -1,0 +1,69 @@
+"""Universes on bubblewrap."""
+
+import asyncio
+import subprocess
+from pathlib import Path
+
+from hushkit.common.host.requirements import require_program
+from hushkit.riverbed.server.sandbox.backend import process_end
+from hushkit.riverbed.server.sandbox.layers import WORK, Layer
+from hushkit.riverbed.server.sandbox.view import INSIDE, PYTHON, Kind, Mount, View
+
+
+class Bubblewrap:
+    # Not root, which PostgreSQL and others refuse to run as.
+    user = (1000, 1000)
+
+    def __init__(self, scratch: Path, memory_limit: int) -> None:
+        self.programs = [Path(require_program("bwrap"))]
+        self._points = scratch / "overlays"
+        self._memory_limit = memory_limit
+
+    async def launch(self, view: View, mounts: list[Mount], layer: Layer) -> "_Process":
+        overlays: list[str | Path] = []
+        # The network namespace is made by the first stage, so that it can be set up.
+        options: list[str | Path] = [
+            *("--unshare-user", "--unshare-pid", "--unshare-ipc", "--unshare-uts"),
+            *("--unshare-cgroup-try", "--new-session", "--as-pid-1", "--die-with-parent"),
+            *("--uid", str(self.user[0]), "--gid", str(self.user[1]), "--cap-drop", "ALL"),
+            *("--hostname", "universe", "--proc", "/proc", "--dev", "/dev"),
+            *("--size", str(self._memory_limit), "--tmpfs", "/dev/shm"),
+            *("--size", str(16 << 20), "--tmpfs", "/run"),
+        ]
+        for number, (kind, source, target) in enumerate(mounts):
+            if kind in (Kind.SHARED, Kind.COPY_ON_WRITE):
+                point = self._points / str(number)
+                point.mkdir(parents=True, exist_ok=True)
+                upper = (layer.path / "app", layer.path / WORK)
+                overlays += [source, point, *((view.empty, "") if kind is Kind.SHARED else upper)]
+                source = point
+            writable = kind in (Kind.WRITABLE, Kind.COPY_ON_WRITE)
+            options += ["--bind" if writable else "--ro-bind", source, target]
+        options += ["--remount-ro", "/dev", "--remount-ro", "/"]
+        stage = [PYTHON, "-I", "-S", "-B", INSIDE / "stage.py", *overlays]
+        # Popen, since uvloop's own way forks this whole process.
+        process = subprocess.Popen(
+            [*stage, "--", self.programs[0], *options, "--", *view.init_command()],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.PIPE,
+            env={},
+            cwd="/",
+            start_new_session=True,
+        )
+        return _Process(process)
+
+
+class _Process:
+    def __init__(self, process: subprocess.Popen[bytes]) -> None:
+        self._process = process
+
+    async def wait(self) -> str:
+        if self._process.poll() is None:
+            await process_end(self._process.pid)
+        # The first process inside holds this pipe until the end.
+        _, complaints = await asyncio.to_thread(self._process.communicate)
+        return complaints.decode(errors="replace").strip()
+
+    async def kill(self) -> None:
+        self._process.kill()

@@ -1,0 +1,250 @@
+"""One running sandbox, driven through the control socket of its first process."""
+
+import asyncio
+import os
+import socket
+from collections import deque
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import Protocol
+
+from hushkit.common.errors import Error
+from hushkit.riverbed.link.streams import CONNECT_TIMEOUT, SocketStream
+from hushkit.riverbed.server.sandbox.backend import Backend, Container
+from hushkit.riverbed.server.sandbox.layers import Layer
+from hushkit.riverbed.server.sandbox.view import Mount, View
+
+STOP_SECONDS = 5
+_SPARE_SOCKETS = 4
+_KEPT_OUTPUT = 3000
+_CAUSES = {
+    "memory": "it went over its memory limit",
+    "tasks": "it went over its limit of processes and threads",
+}
+
+
+class Events(Protocol):
+    def on_output(self, text: bytes) -> None: ...
+    def on_name_server(self, names: socket.socket) -> None: ...
+    def on_connect(self, call: str, host: str, port: int) -> None: ...
+    def on_prepared(self) -> None: ...
+
+
+class Sandbox:
+    """Nothing that comes from inside is trusted, and no descriptor of the host goes in."""
+
+    def __init__(self, events: Events) -> None:
+        self.cause = "it was killed"
+        self.status = 0
+        self.complaints = ""
+        self.recent_output = b""
+        self.paused = False
+        self._events = events
+        self._loop = asyncio.get_running_loop()
+        self._control: socket.socket | None = None
+        self._output: int | None = None
+        self._container: Container | None = None
+        self._ready: asyncio.Future[list[str]] = asyncio.Future()
+        self._addresses: dict[int, str] = {}
+        self._spares: deque[socket.socket] = deque()
+        self._restocked = asyncio.Event()
+        self._ordered = False
+        self._joins: dict[str, asyncio.Future[socket.socket | None]] = {}
+        self.ended: asyncio.Future[None] = asyncio.Future()
+
+    async def launch(
+        self, backend: Backend, view: View, layer: Layer, scratch: Path, extra: Iterable[Mount] = ()
+    ) -> None:
+        path = scratch / f"{os.urandom(6).hex()}.sock"
+        with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as listener:
+            listener.bind(str(path))
+            listener.listen(1)
+            listener.setblocking(False)
+            try:
+                mounts = view.mounts(layer, path, extra)
+                self._container = await backend.launch(view, mounts, layer)
+                self.ended = asyncio.ensure_future(self._supervise(self._container))
+                calling = asyncio.ensure_future(self._loop.sock_accept(listener))
+                try:
+                    await asyncio.wait([calling, self.ended], return_when=asyncio.FIRST_COMPLETED)
+                finally:
+                    calling.cancel()
+            finally:
+                path.unlink()
+            if self.ended.done():
+                raise Error("the sandbox did not start", hint=self.complaints)
+            self._control = calling.result()[0]
+        self._control.setblocking(False)
+        self._loop.add_reader(self._control, self._read_control)
+
+    async def _supervise(self, container: Container) -> None:
+        self.complaints = await container.wait()
+        while self._read_control() or self._read_output():
+            pass
+        self._drop_control()
+        self._drop_output()
+        for spare in self._spares:
+            spare.close()
+        self._spares.clear()
+        self._restocked.set()
+
+    def send(self, *fields: object) -> None:
+        if self._control:
+            try:
+                self._control.send(os.fsencode("\0".join(map(str, fields))))
+            except OSError:
+                # Whether it is gone or not listening, closing makes it end.
+                self._drop_control()
+
+    async def wait_until_ready(self, ports: list[int]) -> None:
+        for port in ports:
+            self.send("step", "port", port)
+        self.send("step", "announce", "ready", *ports)
+        either: list[asyncio.Future[object]] = [self._ready, self.ended]  # type: ignore[list-item]
+        await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
+        if not self._ready.done():
+            raise Error(self.cause)
+        hosts = ("::1" if host == "::1" else "127.0.0.1" for host in self._ready.result())
+        self._addresses = dict(zip(ports, hosts, strict=False))
+        self._order_sockets()
+
+    def _read_control(self) -> bool:
+        if self._control is None:
+            return False
+        try:
+            data, descriptors, _, _ = socket.recv_fds(
+                self._control, 4096, _SPARE_SOCKETS, socket.MSG_CMSG_CLOEXEC
+            )
+        except BlockingIOError:
+            return False
+        except ConnectionResetError:
+            return True  # it left our last words unread; its own still follow
+        try:
+            self._handle(data.decode(errors="replace").split("\0"), descriptors)
+        except (OSError, ValueError):
+            self._drop_control()
+        finally:
+            for descriptor in descriptors:
+                os.close(descriptor)
+        return True
+
+    def _handle(self, message: list[str], descriptors: list[int]) -> None:
+        """Takes out of `descriptors` those that it keeps."""
+        match message:
+            case ["hello"] if len(descriptors) == 2 and self._output is None:
+                self._output = descriptors.pop()
+                os.set_blocking(self._output, False)
+                self._loop.add_reader(self._output, self._read_output)
+                self._events.on_name_server(socket.socket(fileno=descriptors.pop()))
+            case ["prepared"]:
+                self._events.on_prepared()
+            case ["ready", *hosts] if not self._ready.done():
+                self._ready.set_result(hosts)
+            case ["sockets"] if self._ordered:
+                while descriptors:
+                    self._spares.append(socket.socket(fileno=descriptors.pop()))
+                self._ordered = False
+                self._restocked.set()
+            case ["connect", call, host, port]:
+                self._events.on_connect(call, host, int(port))
+            case ["joined", call]:
+                if (join := self._joins.get(call)) and not join.done():
+                    join.set_result(
+                        socket.socket(fileno=descriptors.pop()) if descriptors else None
+                    )
+            case ["ended", role, status]:
+                roles = ("app", "companion", "first-start command")
+                self.cause = _CAUSES.get(role) or f"its {roles[roles.index(role)]} ended"
+                self.status = int(status)
+            case _:
+                raise ValueError
+
+    def _read_output(self) -> bool:
+        if self._output is None:
+            return False
+        try:
+            text = os.read(self._output, 65536)
+        except BlockingIOError:
+            return False
+        if text:
+            self.recent_output = (self.recent_output + text)[-_KEPT_OUTPUT:]
+            self._events.on_output(text)
+        else:
+            self._drop_output()
+        return True
+
+    def _drop_output(self) -> None:
+        if self._output is not None:
+            self._loop.remove_reader(self._output)
+            os.close(self._output)
+            self._output = None
+
+    def _drop_control(self) -> None:
+        if self._control:
+            self._loop.remove_reader(self._control)
+            self._control.close()
+            self._control = None
+
+    def _order_sockets(self) -> None:
+        if not self._ordered and len(self._spares) < 2:
+            self._ordered = True
+            self._restocked.clear()
+            # IPv6 sockets reach both families.
+            self.send("sockets", "::1" if self._uses_ipv6 else "127.0.0.1", _SPARE_SOCKETS)
+
+    @property
+    def _uses_ipv6(self) -> bool:
+        return "::1" in self._addresses.values()
+
+    async def connect(self, port: int) -> SocketStream:
+        """A socket made inside stays in that network, so nothing has to relay for it."""
+        async with asyncio.timeout(CONNECT_TIMEOUT):
+            while not self._spares:
+                if self.ended.done():
+                    raise ConnectionResetError("the universe has ended")
+                self._order_sockets()
+                await self._restocked.wait()
+            inner = self._spares.popleft()
+            self._loop.call_later(0.002, self._order_sockets)
+            host = self._addresses[port]
+            address = (f"::ffff:{host}" if self._uses_ipv6 and host != "::1" else host, port)
+            try:
+                inner.setblocking(False)
+                await self._loop.sock_connect(inner, address)
+                return await SocketStream.adopt(inner)
+            except BaseException:
+                inner.close()
+                raise
+
+    async def accept(self, call: str) -> SocketStream:
+        """Let the app's connect() succeed, and return our end of it."""
+        self._joins[call] = asyncio.Future()
+        self.send("verdict", call, 0)
+        try:
+            inner = await asyncio.wait_for(self._joins[call], CONNECT_TIMEOUT)
+        finally:
+            del self._joins[call]
+        if inner is None:
+            raise ConnectionResetError("the app gave up connecting")
+        return await SocketStream.adopt(inner)
+
+    def set_paused(self, paused: bool) -> None:
+        if paused != self.paused:
+            self.paused = paused
+            self.send("pause" if paused else "resume")
+
+    async def stop(self, *, gently: bool = True) -> None:
+        """Return once no process is left."""
+        if self._container is None:
+            return
+        enders: list[Callable[[], None]] = [self._drop_control]
+        if gently:
+            enders.insert(0, lambda: self.send("stop"))
+        for end in enders if self._control else ():
+            end()
+            if (await asyncio.wait([self.ended], timeout=STOP_SECONDS))[0]:
+                return
+        with suppress(ProcessLookupError):
+            await self._container.kill()
+        await asyncio.wait([self.ended])

@@ -1,0 +1,1 @@
+"""Scripts that run by path in or around a sandbox, on the standard library alone."""

@@ -1,0 +1,66 @@
+"""Find out where the app's interpreter and its libraries lie."""
+
+import json
+import os
+import subprocess
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from hushkit.common.errors import UsageError
+
+_PROBE = """
+import sys
+sys.path[:] = filter(None, sys.path)
+import json
+print()
+recent = sys.version_info >= (3, 9)
+print(json.dumps([recent, sys.executable, sys.prefix, sys.base_prefix, sys.path]))
+"""
+
+
+@dataclass(frozen=True)
+class Interpreter:
+    executable: Path
+    prefixes: list[Path]
+    libraries: list[Path]
+
+    @classmethod
+    def probe(cls, program: str, folder: Path, environment: Mapping[str, str]) -> Self:
+        try:
+            result = subprocess.run(
+                [program, "-c", _PROBE],
+                cwd=folder,
+                env={**os.environ, **environment},
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                timeout=60,
+            )
+            recent, executable, *prefixes, libraries = json.loads(result.stdout.splitlines()[-1])
+        except OSError as error:
+            raise UsageError(f"cannot run {program}: {error.strerror}") from None
+        except (ValueError, IndexError, TypeError, subprocess.TimeoutExpired):
+            raise UsageError(
+                f"{program} is not a Python interpreter",
+                hint="Start with one: -- python app.py, or -- python -m gunicorn app:app",
+            ) from None
+        if not recent:
+            raise UsageError(f"{program} is older than Python 3.9")
+        existing = (Path(os.path.abspath(folder / each)) for each in libraries)
+        return cls(
+            Path(os.path.abspath(folder / executable)),
+            [Path(os.path.abspath(folder / each)) for each in prefixes],
+            [each for each in existing if each.exists()],
+        )
+
+    def paths(self) -> list[Path]:
+        return [*self.prefixes, *self.libraries, *link_chain(self.executable)]
+
+
+def link_chain(path: Path) -> Iterator[Path]:
+    """`path`, and each link on the way to the real file."""
+    yield path
+    while path.is_symlink():
+        path = Path(os.path.normpath(path.parent / path.readlink()))
+        yield path

@@ -1,0 +1,119 @@
+"""What a server does for the requests on a link, and for clients without a policy."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from contextlib import closing
+
+from hushkit.common.errors import Error, PeerError
+from hushkit.common.net.tls import ServerTls
+from hushkit.riverbed.attestation.evidence import Message
+from hushkit.riverbed.link.messages import (
+    AskLoad,
+    Done,
+    Enter,
+    Migrate,
+    Order,
+    Pass,
+    RefusedError,
+    Service,
+)
+from hushkit.riverbed.link.streams import TLS_HANDSHAKE, Stream, TlsStream
+from hushkit.riverbed.link.tickets import Claim, public_bytes, verify
+from hushkit.riverbed.link.wire import Channel, Link, refusal
+from hushkit.riverbed.server.cluster import Cluster
+from hushkit.riverbed.server.front import GREETING_TIMEOUT
+from hushkit.riverbed.server.orders import Orders
+from hushkit.riverbed.server.registry import Registry
+
+
+class Hosting:
+    def __init__(self, registry: Registry, tls: ServerTls | None, tls_key: bytes) -> None:
+        self.registry = registry
+        self.orders = Orders(registry)
+        self.cluster = Cluster(registry, tls_key)
+        self.tls = tls
+        self.server_key = public_bytes(registry.host.key)
+
+    def session(self, link: Link) -> Callable[[Message], Awaitable[None]]:
+        return _Session(self, link).handle
+
+    async def without_policy(
+        self, visitor: Stream, service: Service, prepare: Callable[[Stream], Awaitable[None]] | None
+    ) -> None:
+        if self.registry.host.settings.require_policy:
+            raise RefusedError(
+                "this service takes only requests that carry a Riverbed policy",
+                hint="Reach it through `hushkit riverbed proxy`.",
+                final=True,
+            )
+        with closing(await self.registry.open.connect(service, None)) as app:
+            if prepare:
+                await prepare(app)
+            await self.registry.open.carry(visitor, app)
+
+
+class _Session:
+    def __init__(self, hosting: Hosting, link: Link) -> None:
+        self._hosting = hosting
+        self._link = link
+        self._checked: tuple[Pass, Claim] | None = None
+
+    def _claim(self, permit: Pass, *purposes: str) -> Claim:
+        if self._checked is None or self._checked[0] != permit:
+            self._checked = permit, verify(permit, self._hosting.server_key, self._link.tls_key)
+        claim = self._checked[1]
+        if claim.grant.purpose not in purposes:
+            raise RefusedError("the user did not sign this ticket for that", final=True)
+        claim.check_time()
+        return claim
+
+    async def handle(self, request: Message) -> None:
+        if isinstance(request, Enter):
+            await self._in_channel(lambda channel: self._enter(request, channel))
+        elif isinstance(request, Migrate):
+            await self._in_channel(lambda channel: self._hosting.cluster.receive(request, channel))
+        elif isinstance(request, Order):
+            order = self._claim(request.permit, "change", "forget")
+            self._link.tell(await self._hosting.orders.obey(order))
+        elif isinstance(request, AskLoad):
+            self._link.tell(self._hosting.cluster.load(request))
+        else:
+            raise PeerError("that message is not a request")
+
+    async def _in_channel(self, work: Callable[[Channel], Awaitable[None]]) -> None:
+        with closing(Channel(self._link)) as channel:
+            try:
+                await work(channel)
+            except Error as error:
+                self._link.tell(refusal(error))
+        async with asyncio.timeout(GREETING_TIMEOUT):
+            await channel.wait_until_gone()
+
+    async def _enter(self, request: Enter, channel: Channel) -> None:
+        hosting = self._hosting
+        claim = self._claim(request.permit, "enter")
+        universe = await hosting.registry.place(claim, hosting.cluster.choose_home)
+        visitor: Stream = channel
+        by_app = bool(claim.hops) and not claim.hops[-1].moved and request.service == "http"
+        # An app that calls https:// gets this host's certificate, as it would without Riverbed.
+        if by_app and hosting.tls and await channel.peek(1) == TLS_HANDSHAKE:
+            visitor = await TlsStream.start(channel, hosting.tls.context)
+        app = await universe.connect(request.service, claim)
+        if request.confirm:
+            self._link.tell(Done())
+        await universe.carry(visitor, app)
+
+
+class NoHosting:
+    """Behind a standalone attestation daemon there is no app."""
+
+    def session(self, link: Link) -> Callable[[Message], Awaitable[None]]:
+        return self._refuse
+
+    async def without_policy(
+        self, visitor: Stream, service: Service, prepare: Callable[[Stream], Awaitable[None]] | None
+    ) -> None:
+        await self._refuse(None)
+
+    async def _refuse(self, _request: Message | None) -> None:
+        raise RefusedError("this is an attestation daemon, which hosts no app", final=True)

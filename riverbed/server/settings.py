@@ -1,0 +1,61 @@
+"""What an operator decides about a server."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+from pathlib import Path
+
+from hushkit.common.net.address import Address
+from hushkit.riverbed.attestation.settings import AttesterSettings
+
+
+class BackendName(StrEnum):
+    BUBBLEWRAP = "bubblewrap"
+    DOCKER = "docker"
+
+
+@dataclass(frozen=True, kw_only=True)
+class App:
+    """What runs in each universe."""
+
+    command: Sequence[str]
+    folder: Path
+    port: int
+    smtp_port: int | None = None
+    first_start: str | None = None
+    companions: Sequence[str] = ()
+    companion_ports: Sequence[int] = ()
+    environment: Mapping[str, str] = field(default_factory=dict)
+    shared: Sequence[Path] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Limits:
+    universes: int = 10_000
+    live: int = 256
+    created_a_minute: int = 300
+    memory: int = 1 << 30
+    disk: int = 1 << 30
+    pause_after: float = 60
+    stop_after: float = 1800
+    start_timeout: float = 120
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    app: App
+    state: Path
+    backend: BackendName = BackendName.BUBBLEWRAP
+    limits: Limits = field(default_factory=Limits)
+    attester: AttesterSettings = field(default_factory=AttesterSettings)
+    require_policy: bool = False
+    attest_app: bool = False
+    tls_key: Path | None = None
+    tls_ca: Path | None = None
+    mail_relay: Address | None = None
+    mail_from: str = "riverbed@localhost"
+    peers: Sequence[Address] = ()
+    cluster_key: Path | None = None
+    # Only a preview, whose operator is its one user, may show output and refused names.
+    reveal: bool = False
+    env_files: Sequence[Path] = ()

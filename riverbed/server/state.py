@@ -1,0 +1,64 @@
+"""The --state folder, which one process holds at a time, and that process's scratch in RAM."""
+
+import fcntl
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import psutil
+
+from hushkit.common.errors import UsageError
+from hushkit.common.host.files import private_directory
+from hushkit.riverbed.marker import STATE_MARKER
+from hushkit.riverbed.server.sandbox.layers import erase
+
+_RAM = "/dev/shm"
+_PREFIX = "riverbed-"
+# The read returns when this process ends, even by `kill -9`; its universes end with it.
+_SWEEPER = 'trap "" INT TERM HUP; read -r _; for _ in 1 2 3; do chmod -R u+rwx "$1"; rm -rf "$1" && exit; sleep 1; done'  # noqa: E501
+
+
+@contextmanager
+def holding(state: Path) -> Iterator[Path]:
+    """Lock `state`, and yield a private folder in RAM that does not outlive this process."""
+    if not sys.platform.startswith("linux"):
+        raise UsageError("Riverbed's server needs Linux", hint="Run it in a Linux container.")
+    mounts = psutil.disk_partitions(all=True)
+    if not any(each.mountpoint == _RAM and each.fstype == "tmpfs" for each in mounts):
+        raise UsageError(f"Riverbed needs a tmpfs at {_RAM}, for data that may not reach a disk")
+    with (private_directory(state) / STATE_MARKER).open("a+") as marker:
+        try:
+            fcntl.flock(marker, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise UsageError(
+                f"another Riverbed process is using {state}", hint="Give each its own --state."
+            ) from None
+        _erase_leftovers(state)
+        scratch = Path(tempfile.mkdtemp(prefix=_prefix(state), dir=_RAM))
+        with subprocess.Popen(
+            ["/bin/sh", "-c", _SWEEPER, "sweeper", scratch],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        ):
+            yield scratch
+
+
+def _prefix(state: Path) -> str:
+    # The lock file's identity, which a copy of the folder does not share.
+    lock = (state / STATE_MARKER).stat()
+    return f"{_PREFIX}{lock.st_dev:x}-{lock.st_ino:x}-"
+
+
+def _erase_leftovers(state: Path) -> None:
+    for left in Path(_RAM).glob(f"{_prefix(state)}*"):
+        try:
+            if not left.is_symlink() and left.stat().st_uid == os.geteuid():
+                erase(left)
+        except FileNotFoundError:
+            continue  # its sweeper is still at work

@@ -1,0 +1,302 @@
+"""One copy of the app: its layer, its sandbox while it runs, and the policy that guards it."""
+
+import asyncio
+import re
+import socket
+import time
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import replace
+from functools import cached_property
+
+from hushkit.common.console.messages import note, warn
+from hushkit.common.errors import Error
+from hushkit.common.net.address import Address
+from hushkit.riverbed.link.messages import Enter, RefusedError, Service
+from hushkit.riverbed.link.streams import SocketStream, Stream, splice
+from hushkit.riverbed.link.tickets import Claim, read_policy
+from hushkit.riverbed.link.wire import Channel
+from hushkit.riverbed.policy.model import Policy
+from hushkit.riverbed.server.broker import Broker
+from hushkit.riverbed.server.host import Host
+from hushkit.riverbed.server.sandbox.control import Sandbox
+from hushkit.riverbed.server.sandbox.layers import Layer
+from hushkit.riverbed.server.store import Record, Trail
+
+# The universe of requests that carry no policy.
+OPEN = "open"
+ENTERED, PREPARED = "entered", "prepared"
+RESTART_SECONDS = 2
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")
+
+
+class Universe:
+    """Whoever starts, stops, changes, moves or erases it holds `turn`."""
+
+    def __init__(
+        self, host: Host, record: Record, make_room: Callable[["Universe"], Awaitable[None]]
+    ) -> None:
+        self.record = record
+        self.turn = asyncio.Lock()
+        self.sandbox: Sandbox | None = None
+        self.erased = False
+        self.busy = 0
+        self.last_used = time.monotonic()
+        # The freshest delegation, with which data goes on to next hops.
+        self.claim: Claim | None = None
+        self._host = host
+        self._make_room = make_room
+        self._broker = Broker(self)
+        self._visits: set[Stream] = set()
+        self._entered = self._full = False
+        self._failure: tuple[float, Error] | None = None
+
+    @cached_property
+    def policy(self) -> Policy | None:
+        return read_policy(self.record.policy) if self.record.id != OPEN else None
+
+    def layer_for(self, policy: Policy | None) -> Layer:
+        on_disk = policy is None or policy.persistent_storage
+        base = self._host.settings.state if on_disk else self._host.scratch
+        return Layer(base / "universes" / self.record.id)
+
+    @property
+    def layer(self) -> Layer:
+        return self.layer_for(self.policy)
+
+    @property
+    def in_ram(self) -> bool:
+        return self.policy is not None and not self.policy.persistent_storage
+
+    @property
+    def is_shared(self) -> bool:
+        return bool(self.policy and self.policy.aggregation) and (
+            self.record.exchanged or self._host.store.member_count(self.record.id) > 1
+        )
+
+    def update(self, record: Record) -> None:
+        """Take on a record that the store already holds."""
+        self.record = record
+        self.__dict__.pop("policy", None)
+
+    def note_exchange(self) -> None:
+        if not self.record.exchanged:
+            self._host.store.save(replace(self.record, exchanged=True))
+            self.record.exchanged = True
+
+    @contextmanager
+    def _in_use(self) -> Iterator[None]:
+        self.busy += 1
+        try:
+            yield
+        finally:
+            self.busy -= 1
+            self.last_used = time.monotonic()
+
+    async def connect(self, service: Service, claim: Claim | None) -> Stream:
+        """Return a stream to the app, wherever it lives. Pass it to `carry`."""
+        app = self._host.settings.app
+        with self._in_use():
+            async with self.turn:
+                if self.erased or (claim and claim.policy.digest != self.digest):
+                    raise RefusedError("the universe has just changed", hint="Try again.")
+                if claim and self.record.home:
+                    trail = trail_to(Address.parse(self.record.home), claim)
+                    return await self._channel(claim, trail, claim.policy, service)
+                port = app.port if service == "http" else app.smtp_port
+                if port is None:
+                    raise RefusedError("this server's app takes no mail", final=True)
+                sandbox = await self._running()
+                if claim and not self._entered:
+                    self.layer.mark(ENTERED)
+                    self._entered = True
+                    self._broker.cut()
+                try:
+                    return await sandbox.connect(port)
+                except OSError:
+                    raise RefusedError("the app does not answer", hint="Try again.") from None
+
+    async def carry(self, visitor: Stream, app: Stream) -> None:
+        self._visits.add(app)
+        try:
+            with self._in_use(), closing(app):
+                await splice(visitor, app)
+        finally:
+            self._visits.discard(app)
+
+    @property
+    def digest(self) -> str:
+        return self.policy.digest if self.policy else ""
+
+    def cut(self) -> None:
+        """End every connection in and out."""
+        self._broker.cut()
+        for app in list(self._visits):
+            app.cut() if isinstance(app, SocketStream) else app.close()
+
+    async def _running(self) -> Sandbox:
+        if self.sandbox and not self.sandbox.ended.done():
+            self.sandbox.set_paused(False)
+            return self.sandbox
+        if self._failure and time.monotonic() - self._failure[0] < RESTART_SECONDS:
+            raise self._failure[1]
+        await self.stop()
+        await self._make_room(self)
+        self.sandbox = sandbox = Sandbox(self)
+        try:
+            self.layer.create()
+            self._entered = self.layer.has(ENTERED)
+            await self._start(sandbox)
+        except BaseException as error:
+            await self.stop(gently=False)
+            if not isinstance(error, Error | OSError):
+                raise
+            self._failure = (time.monotonic(), await self._failed(sandbox, error))
+            raise self._failure[1] from None
+        sandbox.ended.add_done_callback(lambda _: self._crashed(sandbox))
+        return sandbox
+
+    async def _start(self, sandbox: Sandbox) -> None:
+        host, app = self._host, self._host.settings.app
+        self._broker = Broker(self)
+        async with asyncio.timeout(host.settings.limits.start_timeout):
+            await sandbox.launch(host.backend, host.view, self.layer, host.scratch)
+            sandbox.send("environment", *map("=".join, host.view.environment.items()))
+            self._send_limits(sandbox)
+            if app.first_start and not self.layer.has(PREPARED):
+                sandbox.send("step", "run", "first-start command", "/bin/sh", "-c", app.first_start)
+                sandbox.send("step", "announce", "prepared")
+            for companion in app.companions:
+                sandbox.send("step", "run", "companion", "/bin/sh", "-c", companion)
+            for port in app.companion_ports:
+                sandbox.send("step", "port", port)
+            sandbox.send("step", "run", "app", host.view.interpreter.executable, *app.command[1:])
+            await sandbox.wait_until_ready([app.port, *filter(None, [app.smtp_port])])
+
+    def _send_limits(self, sandbox: Sandbox) -> None:
+        app, limits = self._host.settings.app, self._host.settings.limits
+        own_ports = [app.port, *filter(None, [app.smtp_port]), *app.companion_ports]
+        sandbox.send("limits", limits.memory, 0 if self._full else limits.disk, *own_ports)
+
+    async def _failed(self, sandbox: Sandbox, error: Exception) -> Error:
+        settings = self._host.settings
+        cause = error.message if isinstance(error, Error) else str(error)
+        if isinstance(error, TimeoutError):
+            ports = ", ".join(map(str, [*settings.app.companion_ports, settings.app.port]))
+            cause = f"nothing listened on port {ports} within {settings.limits.start_timeout:g} s"
+        details = [getattr(error, "hint", None)]
+        if self._entered:
+            details.append(f"Its output is user data, and is in {self.layer.path}/output.log")
+        else:
+            details.append(
+                None if settings.reveal else sandbox.recent_output.decode(errors="replace")
+            )
+            if self.policy:
+                # So that a first-start command that failed halfway begins afresh.
+                await asyncio.to_thread(self.layer.erase)
+        warn(
+            "\n".join([f"universe {self.record.id} did not start: {cause}", *filter(None, details)])
+        )
+        return RefusedError(f"the app did not start: {cause}", hint="The server's log says more.")
+
+    def _crashed(self, sandbox: Sandbox) -> None:
+        if self.sandbox is sandbox:
+            self.sandbox = None
+            self._broker.close()
+            warn(f"universe {self.record.id} stopped: {sandbox.cause}; it starts again on next use")
+
+    async def stop(self, *, gently: bool = True) -> None:
+        """End its processes. The layer stays."""
+        sandbox, self.sandbox = self.sandbox, None
+        if sandbox:
+            await sandbox.stop(gently=gently)
+            self._broker.close()
+
+    async def check_disk(self) -> None:
+        """Over the limit no file can grow, though all can be read and deleted."""
+        limit = self._host.settings.limits.disk
+        size = await asyncio.to_thread(self.layer.size)
+        was_full, self._full = self._full, size > limit
+        if self.sandbox and was_full != self._full:
+            self._send_limits(self.sandbox)
+            note(f"universe {self.record.id} is {'over' if self._full else 'under'} its disk limit")
+
+    # What the sandbox tells us.
+
+    def on_output(self, text: bytes) -> None:
+        self.layer.log(text)
+        if self._host.settings.reveal:
+            for line in text.decode(errors="replace").splitlines():
+                note(f"app: {_COLOUR.sub('', line)}")
+
+    def on_name_server(self, names: socket.socket) -> None:
+        self._broker.serve_names(names)
+
+    def on_connect(self, call: str, host: str, port: int) -> None:
+        if self.sandbox:
+            self._broker.connect(self.sandbox, call, host, port)
+
+    def on_prepared(self) -> None:
+        self.layer.mark(PREPARED)
+
+    # What the broker asks of us.
+
+    @property
+    def guarding(self) -> Policy | None:
+        return self.policy if self._entered else None
+
+    def refused(self, sink: str, rule: str, detail: str) -> None:
+        """`rule` is empty where the host was allowed, and merely could not be reached."""
+        self.layer.log(f"riverbed: refused a {sink}: {detail}\n".encode())
+        if rule:
+            # The rest of a predicate may come from the host, which the app chose.
+            rule = rule.partition(":")[0]
+            self._host.reports.violation(self.record.id, sink, rule, self._owners)
+        if self._host.settings.reveal:
+            note(f"refused {sink}: {detail}")
+
+    def _owners(self) -> Iterator[tuple[str, str]]:
+        for claim in self._host.store.claims(self.record.id):
+            if claim.policy.email:
+                yield claim.policy.email, claim.host
+
+    async def next_hop(self, host: str, port: int, protocol: Service) -> Stream:
+        claim = self.delegation()
+        onward = claim.policy.at(host, port)
+        if onward is None:
+            raise RefusedError("the policy has just changed")
+        claim.check_time()
+        return await self._channel(
+            claim, Trail(host, port, protocol, "", onward.digest), onward, protocol
+        )
+
+    def delegation(self) -> Claim:
+        if self.claim is None or self.claim.policy.digest != self.digest:
+            stored = self._host.store.claims(self.record.id)
+            self.claim = next((each for each in stored if each.policy.digest == self.digest), None)
+        if self.claim is None:
+            raise RefusedError("its user has not visited since she changed her policy")
+        return self.claim
+
+    async def _channel(
+        self, claim: Claim, trail: Trail, onward: Policy, service: Service
+    ) -> Channel:
+        dialer = self._host.dialer
+        link = await dialer.attested(trail.target, onward.trust)
+        try:
+            permit = self._host.pass_on(claim, trail, link)
+            # Durable before the first byte, so that `forget` can follow the data.
+            self._host.store.add_trail(self.record.id, trail)
+            self.note_exchange()
+        except BaseException:
+            dialer.release(link)
+            raise
+        channel = dialer.channel(link, Enter(permit, service))
+        channel.flush()
+        return channel
+
+
+def trail_to(peer: Address, claim: Claim) -> Trail:
+    """A universe moves only to a host that its policy allows, or that is this same service."""
+    allowed = claim.policy.at(*peer) == claim.policy
+    return Trail(*peer, "http", peer.host if allowed else claim.host, claim.policy.digest)
