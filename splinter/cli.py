@@ -11,6 +11,7 @@ from hushkit.common.console.flags import (
     FormatFlag,
     ListenFlag,
     OutputFlag,
+    ReadFlag,
     TlsCaFlag,
     TlsCertFlag,
     TlsKeyFlag,
@@ -22,7 +23,6 @@ from hushkit.common.errors import UsageError
 from hushkit.common.net.address import Address, open_listener
 from hushkit.common.net.tls import ServerTls
 from hushkit.common.tables import ReadOptions, table_name
-from hushkit.common.tables.flags import ReadFlag
 from hushkit.splinter.client.connection import DEFAULT_TIMEOUT, Connection, connect
 from hushkit.splinter.warming import derived_tables
 

@@ -25,6 +25,15 @@ ListenFlag = Annotated[
 OutputFlag = Annotated[
     Path | None, typer.Option("-o", "--output", metavar="FILE", help="Write the result here.")
 ]
+ReadFlag = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--read",
+        metavar="NAME=VALUE",
+        help="Settle what a file leaves open: encoding, separator, header_line, footer_rows, "
+        "sheet, decimal, date_order, missing, text. Repeatable.",
+    ),
+]
 StateFlag = Annotated[
     Path, typer.Option("--state", metavar="DIR", help="The folder that holds all stored data.")
 ]
