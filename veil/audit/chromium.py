@@ -1,0 +1,116 @@
+"""Chromium, through Selenium and a chromedriver that we supervise."""
+
+import os
+import re
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from selenium import webdriver
+from selenium.common.exceptions import WebDriverException
+from selenium.webdriver.chromium.remote_connection import ChromiumRemoteConnection
+from urllib3.exceptions import HTTPError
+
+from hushkit.common.host.children import Child
+from hushkit.common.host.requirements import require_program
+from hushkit.common.net.address import Address
+from hushkit.veil.audit.browser import (
+    TIMEOUT_SECONDS,
+    WINDOW,
+    Browser,
+    BrowserError,
+    Element,
+    private_environment,
+    wait_for,
+)
+
+_FLAGS = (
+    "--headless",
+    f"--window-size={WINDOW[0]},{WINDOW[1]}",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--no-first-run",
+    "--enable-unsafe-swiftshader",
+)
+
+
+@contextmanager
+def _translated() -> Iterator[None]:
+    try:
+        yield
+    except WebDriverException as error:
+        raise BrowserError(f"Chromium: {(error.msg or 'failed').splitlines()[0]}") from error
+    except HTTPError as error:
+        raise BrowserError("Chromium stopped answering") from error
+
+
+class Chromium(Browser):
+    def __init__(
+        self, home: Path, proxy: Address, direct: Sequence[str], flags: Sequence[str] = ()
+    ) -> None:
+        """Only the hosts in `direct` are reached; all else goes to `proxy`."""
+        options = webdriver.ChromeOptions()
+        options.binary_location = require_program("chromium")
+        routing = (f"--proxy-server={proxy}", f"--proxy-bypass-list=<-loopback>;{';'.join(direct)}")
+        as_root = ["--no-sandbox"] if os.geteuid() == 0 else []
+        for flag in (*_FLAGS, *routing, *as_root, *flags, f"--user-data-dir={home / 'profile'}"):
+            options.add_argument(flag)
+        # The driver's own log would be a trace that no visitor's browser leaves.
+        options.add_experimental_option("excludeSwitches", ["enable-logging"])
+        options.unhandled_prompt_behavior = "accept"
+        options.timeouts = dict.fromkeys(("script", "pageLoad"), int(TIMEOUT_SECONDS * 1000))
+        with ExitStack() as stack, _translated():
+            environment = private_environment(home)
+            # Chromium binds a socket there, and a socket's path must be short.
+            link = Path(stack.enter_context(tempfile.TemporaryDirectory(dir="/tmp")), "t")
+            link.symlink_to(environment["TMPDIR"])
+            command = [require_program("chromedriver"), "--port=0"]
+            self.child = Child(
+                command, name="chromedriver", env=environment | {"TMPDIR": str(link)}
+            )
+            stack.enter_context(self.child)
+            started = re.compile(r"successfully on port (\d+)")
+            port = wait_for(lambda: started.search(self.child.log), "chromedriver")
+            assert port is not None
+            url = f"http://127.0.0.1:{port[1]}"
+            connection = ChromiumRemoteConnection(url, "goog", "chrome", ignore_proxy=True)
+            self.driver = webdriver.Remote(connection, options=options)
+            self._stack = stack.pop_all()
+
+    def open(self, url: str) -> None:
+        with _translated():
+            self.driver.get(url)
+
+    def run(self, script: str, *arguments: object) -> Any:
+        with _translated():
+            return self.driver.execute_script(script, *arguments)
+
+    def enter(self, frame: Element | None) -> None:
+        with _translated():
+            if frame is None:
+                self.driver.switch_to.default_content()
+            else:
+                self.driver.switch_to.frame(frame)
+
+    def click(self, element: Element) -> None:
+        with _translated():
+            element.click()
+
+    def type(self, element: Element, text: str) -> None:
+        with _translated():
+            element.send_keys(text)
+
+    def resize(self, width: int, height: int) -> None:
+        with _translated():
+            self.driver.set_window_size(width, height)
+
+    def _screenshot(self) -> str:
+        with _translated():
+            return self.driver.get_screenshot_as_base64()
+
+    def close(self) -> None:
+        with self._stack, suppress(WebDriverException, HTTPError):
+            self.driver.quit()

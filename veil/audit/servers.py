@@ -1,0 +1,83 @@
+"""The audit's own servers: a plain host for a folder, and a proxy that lets nothing through."""
+
+import socketserver
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+from hushkit.common.net.address import Address
+from hushkit.veil.compiler.sources import Folder, UnavailableError
+from hushkit.veil.formats.root import find, key_of, url_of
+
+_ANY_NAME = "site"
+
+
+@contextmanager
+def _running(server: socketserver.ThreadingTCPServer | ThreadingHTTPServer) -> Iterator[Address]:
+    server.daemon_threads = True
+    threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
+    try:
+        yield Address(*server.socket.getsockname())
+    finally:
+        server.shutdown()
+        server.server_close()
+
+
+class _Server(ThreadingHTTPServer):
+    request_queue_size = 128
+
+    def handle_error(self, *_details: object) -> None:
+        """A browser may hang up at any moment."""
+
+
+@contextmanager
+def plain_host(path: Path) -> Iterator[Address]:
+    """Serve a folder as an ordinary web server would."""
+    folder = Folder(path)
+
+    class Handler(BaseHTTPRequestHandler):
+        protocol_version = "HTTP/1.1"
+        disable_nagle_algorithm = True
+
+        def do_GET(self) -> None:
+            found = find(key_of(f"https://{_ANY_NAME}{self.path}", _ANY_NAME), folder.paths, {})
+            if found and found.moved_to:
+                target = url_of(found.moved_to, _ANY_NAME).removeprefix(f"https://{_ANY_NAME}")
+                return self._send(301, b"", Location=target)
+            with suppress(UnavailableError):
+                if found:
+                    file = folder.read(found.key)
+                    return self._send(200, file.content, **{"Content-Type": file.type})
+            return self._send(404, b"")
+
+        def _send(self, status: int, body: bytes, **headers: str) -> None:
+            self.send_response(status)
+            for name, value in {**headers, "Content-Length": str(len(body))}.items():
+                self.send_header(name, value)
+            self.end_headers()
+            self.wfile.write(body)
+
+        def log_message(self, *_details: object) -> None:
+            pass
+
+    with _running(_Server(("127.0.0.1", 0), Handler)) as address:
+        yield address
+
+
+@contextmanager
+def dead_end() -> Iterator[tuple[Address, list[bytes]]]:
+    """A proxy that records each request and refuses it, so that the browser stays here."""
+    requests: list[bytes] = []
+
+    class Handler(socketserver.BaseRequestHandler):
+        def handle(self) -> None:
+            with suppress(OSError):
+                self.request.settimeout(10)
+                if request := self.request.recv(65536):
+                    requests.append(request)
+                self.request.sendall(b"HTTP/1.1 403 Forbidden\r\nContent-Length: 0\r\n\r\n")
+
+    with _running(_Server(("127.0.0.1", 0), Handler)) as address:
+        yield address, requests

@@ -1,0 +1,48 @@
+// The cage holds the policy that every page inherits, and swaps one page's frame for the next. It
+// passes each a port from the shell, and never sees what goes through it.
+
+/* global PAGE_RUNTIME */
+import { PERMISSIONS, SANDBOX, blankPage } from "../shared/frames.js";
+
+const policy = /** @type {any} */ (window).trustedTypes?.createPolicy("cage", {
+  createHTML: (/** @type {string} */ text) => text,
+});
+
+/** @type {HTMLIFrameElement | null} */
+let current = null;
+/** @type {Promise<HTMLIFrameElement> | null} */
+let spare = null;
+
+/** The next page's frame is started early, which takes its runtime out of the loading time. */
+function prepare() {
+  spare ??= new Promise((resolve) => {
+    const frame = document.createElement("iframe");
+    const markup = blankPage(PAGE_RUNTIME);
+    frame.setAttribute("sandbox", SANDBOX);
+    Object.assign(frame, { allow: PERMISSIONS, title: "Page", inert: true });
+    frame.srcdoc = policy?.createHTML(markup) ?? markup;
+    frame.addEventListener("load", () => resolve(frame), { once: true });
+    document.body.append(frame);
+  });
+  return spare;
+}
+
+/** @param {MessagePort} port */
+async function open(port) {
+  const next = prepare();
+  spare = null;
+  const frame = await next;
+  frame.contentWindow?.postMessage("start", "*", [port]);
+  current?.remove();
+  current = frame;
+  frame.inert = false;
+  frame.focus();
+}
+
+addEventListener("message", ({ source, data, ports }) => {
+  if (source !== parent) return;
+  if (data === "open") open(ports[0]);
+  else if (data === "prepare") prepare();
+  else if (data === "focus") current?.focus();
+});
+prepare();

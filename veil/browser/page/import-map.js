@@ -1,0 +1,57 @@
+// The page's own import map. The browser never sees it: each import is resolved here.
+
+import { tryResolve } from "./context.js";
+
+/** @type {Map<string, Map<string, string>>} */
+const scopes = new Map();
+
+/** @type {(specifier: string, base: string) => string | undefined} */
+const asUrl = (specifier, base) =>
+  /^(\.{0,2}\/|[a-z][a-z\d+.-]*:)/i.test(specifier) ? tryResolve(specifier, base)?.href : undefined;
+
+/** @type {(prefix: string, text: string) => boolean} */
+const covers = (prefix, text) => prefix === text || (prefix.endsWith("/") && text.startsWith(prefix));
+
+/** @param {Map<string, unknown>} map */
+const longestFirst = (map) => [...map.keys()].sort((a, b) => b.length - a.length);
+
+/**
+ * @param {string} text
+ * @param {string} base
+ */
+export function addImportMap(text, base) {
+  /** @type {(scope: string, entries: object) => void} */
+  const add = (scope, entries) => {
+    const names = scopes.get(scope) ?? new Map();
+    scopes.set(scope, names);
+    for (const [name, target] of Object.entries(entries)) {
+      const [key, url] = [asUrl(name, base) ?? name, asUrl(String(target), base)];
+      if (url && !names.has(key)) names.set(key, url);
+    }
+  };
+  try {
+    const map = JSON.parse(text);
+    add("", map.imports ?? {});
+    for (const [scope, entries] of Object.entries(map.scopes ?? {})) {
+      add(new URL(scope, base).href, entries);
+    }
+  } catch {
+    // Browsers ignore a malformed map too, and the compiler has reported it.
+  }
+}
+
+/**
+ * @param {string} specifier
+ * @param {string} referrer
+ */
+export function resolveSpecifier(specifier, referrer) {
+  const url = asUrl(specifier, referrer);
+  const wanted = url ?? specifier;
+  for (const scope of longestFirst(scopes)) {
+    const names = scopes.get(scope);
+    if (!names || (scope && !covers(scope, referrer))) continue;
+    const name = longestFirst(names).find((candidate) => covers(candidate, wanted));
+    if (name !== undefined) return names.get(name) + wanted.slice(name.length);
+  }
+  return url;
+}

@@ -1,0 +1,166 @@
+// Links and forms, which act through the shell once the page's own handlers have had their say.
+
+import { written } from "./attributes.js";
+import { context, define, isLocal, reportBlocked, resolve, tryResolve, wrapMethod } from "./context.js";
+import { frameNamed, moveFrame } from "./frames.js";
+import { navigate } from "./location.js";
+import { guarded } from "./markup.js";
+import { getReal } from "./native.js";
+import { nativeFetch } from "./network.js";
+import { loadExact } from "./resources.js";
+
+/** @type {WeakSet<Event>} */
+const claimed = new WeakSet();
+
+/**
+ * Do `act` in place of the browser's default action, after the event's last handler.
+ * @param {Event} event
+ * @param {() => void} act
+ */
+function replaceDefault(event, act) {
+  if (claimed.has(event)) return;
+  claimed.add(event);
+  const path = event.bubbles ? event.composedPath() : event.composedPath().slice(0, 1);
+  const listening = new AbortController();
+  const finish = () => {
+    listening.abort();
+    if (event.defaultPrevented) return;
+    event.preventDefault();
+    act();
+  };
+  for (const target of event.composedPath()) {
+    for (const capture of [true, false]) {
+      const last = !capture && target === path.at(-1);
+      const check = (/** @type {Event} */ seen) => seen === event && (last || event.cancelBubble) && finish();
+      target.addEventListener(event.type, check, { capture, signal: listening.signal });
+    }
+  }
+  // A handler that silences the rest may still cancel the event afterwards.
+  const { preventDefault, stopImmediatePropagation } = Event.prototype;
+  define(event, "stopImmediatePropagation", () => {
+    let cancelled = event.defaultPrevented;
+    listening.abort();
+    stopImmediatePropagation.call(event);
+    preventDefault.call(event);
+    define(event, "preventDefault", () => (cancelled = true));
+    setTimeout(() => cancelled || act());
+  });
+  define(event, "stopPropagation", () => {
+    // Listeners added to the target that is being visited now would come too late.
+    const tooLate = event.eventPhase === Event.CAPTURING_PHASE && event.currentTarget === window;
+    if (tooLate) event.stopImmediatePropagation();
+    else Event.prototype.stopPropagation.call(event);
+  });
+}
+
+/**
+ * @param {URL} url
+ * @param {string | null} given the `target` attribute
+ * @param {string} [method]
+ */
+function go(url, given, method) {
+  const name = given ?? document.querySelector("base")?.target ?? "";
+  const frame = frameNamed(name);
+  if (frame && !method && url.origin === context.url.origin) {
+    moveFrame({ id: frame.id, url: url.href });
+    return;
+  }
+  const own = name === "" || name === "_self" || name === window.name || (window.parent === window);
+  navigate(url, { target: own ? "self" : name === "_parent" ? "parent" : "top", method });
+}
+
+/**
+ * @param {Element} link
+ * @param {string} reference
+ */
+async function follow(link, reference) {
+  const url = tryResolve(reference);
+  if (!url) return;
+  const download = getReal(link, "download");
+  if (url.protocol === "javascript:") {
+    const code = getReal(link, "data-veil-code");
+    (0, eval)(code ?? guarded(decodeURIComponent(url.href.slice(url.protocol.length))));
+  } else if (/^(blob|data):/.test(url.protocol) && isLocal(reference)) {
+    const content = await (await nativeFetch(reference)).arrayBuffer();
+    context.channel.tell("download", { name: download || "download", content });
+  } else if (download !== null && url.origin === context.url.origin) {
+    const name = download || url.pathname.split("/").pop();
+    const file = await loadExact(url);
+    if (file) context.channel.tell("download", { name, content: file.bytes });
+    else navigate(url);
+  } else {
+    go(url, getReal(link, "target"));
+  }
+}
+
+/** @param {Event} event */
+function clicked(event) {
+  if (!(event instanceof MouseEvent) || event.button > 1) return;
+  for (const node of event.composedPath()) {
+    if (!(node instanceof Element) || !/^(a|area)$/.test(node.localName)) continue;
+    const reference = () => written(node, "href") ?? written(node, "xlink:href");
+    if (reference() === null || (node instanceof HTMLElement && node.isContentEditable)) continue;
+    replaceDefault(event, () => follow(node, reference() ?? ""));
+    return;
+  }
+}
+
+/**
+ * @param {HTMLFormElement} form
+ * @param {HTMLElement | null} [button]
+ */
+function submit(form, button) {
+  /** @param {string} name */
+  const setting = (name) => (button && written(button, `form${name}`)) ?? written(form, name);
+  const url = resolve(setting("action") || context.url);
+  if (url.protocol === "javascript:") return navigate(url);
+  if (setting("method")?.toLowerCase() === "post") {
+    reportBlocked(url, "a published copy has no server to post a form to");
+    return go(url, setting("target"), "POST");
+  }
+  const fields = [...new FormData(form, button)];
+  const pairs = fields.map(([name, value]) => [name, value instanceof File ? value.name : value]);
+  url.search = new URLSearchParams(pairs).toString();
+  go(url, setting("target"));
+}
+
+/** @type {(form: Element, button?: Element | null) => boolean} */
+const closesDialog = (form, button) =>
+  ((button && getReal(button, "formmethod")) ?? getReal(form, "method"))?.toLowerCase() === "dialog";
+
+/** @param {Event} event */
+function submitted(event) {
+  const form = event.composedPath()[0];
+  if (!event.isTrusted || !(event instanceof SubmitEvent) || !(form instanceof HTMLFormElement)) return;
+  if (!closesDialog(form, event.submitter)) replaceDefault(event, () => submit(form, event.submitter));
+}
+
+/** @param {EventTarget} root */
+export function watchLinks(root) {
+  root.addEventListener("click", clicked, true);
+  root.addEventListener("auxclick", clicked, true);
+  root.addEventListener("submit", submitted, true);
+}
+
+export function followRefresh() {
+  const pragma = document.querySelector('meta[data-veil-http-equiv="refresh" i]');
+  const content = (pragma && getReal(pragma, "content")) ?? "";
+  const [, seconds, reference] = /^\s*([\d.]+)[\s;,]*(?:url\s*=\s*)?["']?([^"']*)/i.exec(content) ?? [];
+  if (seconds) setTimeout(() => navigate(reference, { replace: true }), 1000 * Number(seconds));
+}
+
+export function installLinks() {
+  watchLinks(window);
+  wrapMethod(HTMLFormElement.prototype, "submit", (original, form) =>
+    closesDialog(form) ? original.call(form) : submit(form),
+  );
+  // A link that is in no document can still be clicked by a script.
+  for (const { prototype } of [HTMLAnchorElement, HTMLAreaElement]) {
+    for (const name of ["click", "dispatchEvent"]) {
+      wrapMethod(prototype, name, (original, link, args) => {
+        if (!link.isConnected) watchLinks(link);
+        return original.apply(link, args);
+      });
+    }
+  }
+}

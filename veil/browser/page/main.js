@@ -1,0 +1,161 @@
+// A page's runtime. It starts in a blank frame, waits for its port, and then writes the page over
+// itself. It has no key, no storage and no network: only what the shell hands it.
+
+import { Channel } from "../shared/channel.js";
+import { alsoWalk, markAsSensitive, scrub, touch } from "../shared/heap.js";
+import { watchPresence } from "../shared/presence.js";
+import { installAttributes } from "./attributes.js";
+import { context, define, reportBlocked, scope, tryResolve } from "./context.js";
+import { installElements } from "./elements.js";
+import { answerFrames, frameLoaded, moveFrame, watchFrames } from "./frames.js";
+import { addImportMap } from "./import-map.js";
+import { followRefresh, installLinks } from "./links.js";
+import { installLocation, scrollPosition, showFragment, traverse } from "./location.js";
+import { blockingReferences, decodeEntities, installMarkup, rewriteMarkup } from "./markup.js";
+import { getReal, unfinished } from "./native.js";
+import { installNetwork, veilFetch } from "./network.js";
+import { walkRenderer } from "./renderer.js";
+import { addressOf, hold, linkedText, obtain, obtainImports, releaseResources } from "./resources.js";
+import { takeCycleMap, textOf, walkResources } from "./resources.js";
+import { installStorage } from "./storage.js";
+import { installStyles } from "./styles.js";
+import { installWatch, watchDocument } from "./watch.js";
+import { installWindows } from "./windows.js";
+import { installWorkers } from "./workers.js";
+
+const BASE = /<base ([^>]*?)href="\ufdd0\ufdd1"([^>]*)>/;
+const IMPORT_MAP = /<script [^>]*data-veil-type="([^"]*)"[^>]*>([^]*?)<\/script>/g;
+const BLANK_BASE = '<base href="about:blank">';
+const SETTLING_ROUNDS = 4;
+
+const { write } = Document.prototype;
+const realParent = parent;
+const verbatim = installMarkup();
+installNetwork();
+installAttributes();
+installElements();
+installStyles();
+installWorkers();
+
+/** @type {string | null} */
+let declaredBase = null;
+context.base = () => {
+  const element = document.getElementsByTagName("base")[0];
+  const reference = (element && getReal(element, "data-veil-href")) ?? declaredBase;
+  return (reference && tryResolve(reference, context.url.href)?.href) || context.url.href;
+};
+
+/** @param {Resource} page */
+async function compiledMarkup(page) {
+  const text = textOf(page);
+  const twin = /data-veil-href="([^"]*)"/.exec(BASE.exec(text)?.[0] ?? "");
+  declaredBase = twin && decodeEntities(twin[1]);
+  for (const [, type, map] of text.includes("data-veil-type") ? text.matchAll(IMPORT_MAP) : []) {
+    if (decodeEntities(type).trim().toLowerCase() === "importmap") addImportMap(map, context.base());
+  }
+  await obtainImports(page, context.base());
+  return linkedText(page, context.base(), text);
+}
+
+/** @param {Resource} file */
+function viewerMarkup(file) {
+  const [kind] = file.type.split("/");
+  if (kind === "image") return `<img style="max-width:100%" alt="" src="${addressOf(file.asked)}">`;
+  if (kind === "audio" || kind === "video") {
+    return `<${kind} controls style="max-width:100%" src="${addressOf(file.asked)}"></${kind}>`;
+  }
+  const text = textOf(file).replaceAll("&", "&amp;").replaceAll("<", "&lt;");
+  return `<pre style="white-space:pre-wrap">${text}</pre>`;
+}
+
+/** @param {Start} start */
+async function markupFor({ markup, resources }) {
+  const [page] = resources;
+  if (markup !== undefined) {
+    await Promise.all(blockingReferences(markup).map((reference) => obtain(tryResolve(reference) ?? "")));
+    return BLANK_BASE + rewriteMarkup(markup);
+  }
+  if (!page) return BLANK_BASE;
+  if (page.type !== "text/html") return BLANK_BASE + viewerMarkup(page);
+  const linked = await compiledMarkup(page);
+  // Modules that load later may be in cycles too, and the one import map must know them now.
+  for (const { type, refs, asked } of resources) if (type === "text/javascript" && refs.length) addressOf(asked);
+  const cycles = takeCycleMap();
+  const map = cycles ? `<script type="importmap">${cycles}</${"script"}>` : "";
+  return linked.replace(BASE, (_, before, after) => `<base ${before}href="about:blank"${after}>${map}`);
+}
+
+/** @param {Start} start */
+async function begin(start) {
+  Object.assign(context, { url: new URL(start.url), site: start.site, aliases: start.options.aliases ?? [] });
+  hold(start.resources);
+  installStorage(start.storage);
+  installLocation(start);
+  installWindows(start.ancestors);
+  const exit = () => context.channel.tell("exit");
+  const veil = { fetch: veilFetch, markAsSensitive, storage: localStorage, exit };
+  Object.assign(scope, { veil, veilFetch, markAsSensitive });
+  const markup = await markupFor(start);
+
+  // Opening the document drops every listener, so ours are added after it.
+  document.open();
+  watchPresence(() => context.channel.tell("activity"), exit);
+  answerFrames();
+  watchFrames(document);
+  installLinks();
+  installWatch();
+  addEventListener("securitypolicyviolation", ({ blockedURI, effectiveDirective }) => {
+    const mended = /^(img|font|style|media)/.test(effectiveDirective) || /^about/.test(blockedURI);
+    if (!mended) reportBlocked(blockedURI, `the cage's ${effectiveDirective} rule`);
+  });
+  document.addEventListener("readystatechange", () => parsed(start), { once: true });
+  addEventListener("load", () => setTimeout(() => loaded(start)), { once: true });
+  addEventListener("pagehide", (event) => event.isTrusted && !left && scrubAll());
+  write.call(document, verbatim(markup));
+  document.close();
+  alsoWalk(walkResources);
+  alsoWalk(walkRenderer);
+  alsoWalk(() => Object.values(start.storage).flatMap((area) => [...area.values()].map(touch)));
+}
+
+/** @param {Start} start */
+function parsed(start) {
+  watchDocument();
+  if (start.scroll || context.url.hash) showFragment(start.scroll);
+  if (start.ancestors.length) return;
+  focus();
+  /** @type {HTMLElement | null} */ (document.querySelector("[autofocus]"))?.focus();
+}
+
+/** @param {Start} start */
+async function loaded(start) {
+  for (let round = 0; round < SETTLING_ROUNDS && unfinished.size; round++) {
+    await Promise.allSettled(unfinished);
+  }
+  if (start.scroll && !scrollY) showFragment(start.scroll);
+  context.channel.tell("loaded");
+  followRefresh();
+}
+
+let left = false;
+
+function scrubAll() {
+  left = true;
+  releaseResources();
+  scrub();
+}
+
+function leave() {
+  const position = scrollPosition();
+  define(document, "visibilityState", "hidden");
+  document.dispatchEvent(new Event("visibilitychange", { bubbles: true }));
+  for (const type of ["beforeunload", "pagehide", "unload"]) dispatchEvent(new Event(type));
+  scrubAll();
+  return position;
+}
+
+addEventListener("message", ({ source, data, ports }) => {
+  if (source !== realParent || data !== "start" || context.channel) return;
+  context.channel = new Channel(ports[0], { start: begin, traverse, leave, frameLoaded, frameMoved: moveFrame });
+});
+realParent.postMessage("veil:blank", "*");

@@ -1,0 +1,90 @@
+// `localStorage`, `sessionStorage` and cookies. The page works on a copy, and tells the shell.
+
+import { AREA_LIMIT, applyChange, areaSize } from "../shared/areas.js";
+import { context, define, wrapProperty } from "./context.js";
+
+const MOST_COOKIE_CHARACTERS = 4096;
+
+/** @type {Areas} */
+let areas;
+
+/** @param {Change} change */
+function commit(...change) {
+  applyChange(areas, change);
+  context.channel.tell("store", change);
+}
+
+/** @param {AreaName} name */
+function makeStorage(name) {
+  const area = areas[name];
+  /** @type {Record<string | symbol, any>} */
+  const methods = Object.assign(Object.create(Storage.prototype), {
+    getItem: (/** @type {unknown} */ key) => area.get(String(key)) ?? null,
+    key: (/** @type {number} */ index) => [...area.keys()][index] ?? null,
+    removeItem: (/** @type {unknown} */ key) => commit(name, String(key), null),
+    clear: () => commit(name, null, null),
+    /** @type {(key: unknown, value: unknown) => void} */
+    setItem(key, value) {
+      if (areaSize(new Map(area).set(String(key), String(value))) > AREA_LIMIT) {
+        throw new DOMException("The storage is full", "QuotaExceededError");
+      }
+      commit(name, String(key), String(value));
+    },
+  });
+  return new Proxy(Object.create(Storage.prototype), {
+    get: (_, key) => (key === "length" ? area.size : (methods[key] ?? area.get(String(key)))),
+    set: (_, key, value) => (methods.setItem(key, value), true),
+    has: (_, key) => key in methods || area.has(String(key)),
+    deleteProperty: (_, key) => (methods.removeItem(key), true),
+    ownKeys: () => [...area.keys()],
+    getOwnPropertyDescriptor(_, key) {
+      const value = area.get(String(key));
+      const flags = { enumerable: true, configurable: true, writable: true };
+      return value === undefined ? undefined : { value, ...flags };
+    },
+  });
+}
+
+function readCookies() {
+  const here = context.url.pathname;
+  return [...areas.cookies.values(), ...areas.sessionCookies.values()]
+    .map((cookie) => JSON.parse(cookie))
+    .filter(({ expires }) => expires === null || expires > Date.now())
+    .filter(({ path }) => here === path || here.startsWith(path.replace(/\/?$/, "/")))
+    .sort((a, b) => b.path.length - a.path.length)
+    .map(({ name, value }) => (name ? `${name}=${value}` : value))
+    .join("; ");
+}
+
+/** @param {string} line */
+function writeCookie(line) {
+  const [pair, ...rest] = line.split(";").map((part) => {
+    const at = part.indexOf("=");
+    return [part.slice(0, Math.max(at, 0)).trim(), part.slice(at + 1).trim()];
+  });
+  const [name, value] = pair;
+  if (name.length + value.length > MOST_COOKIE_CHARACTERS) return;
+  const settings = new Map(rest.map(([key, setting]) => [key.toLowerCase(), setting]));
+  const folder = context.url.pathname.replace(/\/[^/]*$/, "") || "/";
+  const path = settings.get("path")?.startsWith("/") ? settings.get("path") : folder;
+  const byAge = Date.now() + 1000 * parseInt(settings.get("max-age") ?? "");
+  const expires = [byAge, Date.parse(settings.get("expires") ?? "")].find(Number.isFinite) ?? null;
+  const key = JSON.stringify([name, path]);
+  const home = expires === null ? "sessionCookies" : "cookies";
+  const kept = expires === null || expires > Date.now();
+  for (const area of /** @type {const} */ (["cookies", "sessionCookies"])) {
+    if (kept && area === home) commit(area, key, JSON.stringify({ name, value, path, expires }));
+    else if (areas[area].has(key)) commit(area, key, null);
+  }
+}
+
+/** @param {Areas} stored */
+export function installStorage(stored) {
+  areas = stored;
+  define(window, "localStorage", makeStorage("local"));
+  define(window, "sessionStorage", makeStorage("session"));
+  wrapProperty(Document.prototype, "cookie", {
+    get: readCookies,
+    set: (_, line) => writeCookie(String(line)),
+  });
+}

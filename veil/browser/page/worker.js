@@ -1,0 +1,66 @@
+// The runtime inside a worker.
+
+import { Channel } from "../shared/channel.js";
+import { markAsSensitive } from "../shared/heap.js";
+import { context, define, isLocal, resolve, scope } from "./context.js";
+import { importer, installNetwork, meta, veilFetch } from "./network.js";
+import { addressOf, hold } from "./resources.js";
+
+const same = (/** @type {unknown} */ value) => value;
+scope.trustedTypes?.createPolicy("default", { createScript: same, createScriptURL: same });
+const realLocation = location;
+const nativeImportScripts = scope.importScripts.bind(scope);
+
+/** @param {unknown[]} references */
+function importScripts(...references) {
+  const urls = references.map((reference) => resolve(reference).href);
+  const addresses = urls.map((url) => (isLocal(url) ? url : addressOf(url)));
+  const absent = urls.filter((_, index) => !addresses[index]);
+  if (absent.length) {
+    context.channel.tell("absent", absent);
+    throw new DOMException(`Failed to load ${absent[0]}`, "NetworkError");
+  }
+  nativeImportScripts(...addresses);
+}
+
+/** @param {MessageEvent} event */
+async function start(event) {
+  event.stopImmediatePropagation();
+  const { url, entry, site, aliases, resources, isModule } = event.data;
+  Object.assign(context, { channel: new Channel(event.ports[0], {}), url: new URL(url), site, aliases });
+  hold(resources);
+  installNetwork();
+  const facade = new Proxy(scope, {
+    get: (_, name) => (name === "location" ? context.url : scope[name]?.bind?.(scope) ?? scope[name]),
+  });
+  define(scope, "__veil", {
+    owner: (/** @type {unknown} */ value) => (value === scope ? facade : value),
+    value: (/** @type {unknown} */ value) => (value === realLocation ? context.url : value),
+    slot: (/** @type {unknown} */ value, /** @type {(value: unknown) => void} */ assign) =>
+      Object.defineProperty({}, "value", { get: () => value, set: assign }),
+    importer,
+    meta,
+  });
+  Object.assign(scope, { importScripts, veil: { fetch: veilFetch, markAsSensitive } });
+  // Told over the same port as `absent`, so that the page knows which came first.
+  const post = scope.postMessage;
+  scope.postMessage = (/** @type {unknown[]} */ ...args) => {
+    scope.postMessage = post;
+    context.channel.tell("spoke");
+    post.apply(scope, args);
+  };
+  if (!isModule) return nativeImportScripts(addressOf(entry));
+
+  /** @type {MessageEvent[]} */
+  const early = [];
+  const keep = (/** @type {MessageEvent} */ message) => {
+    message.stopImmediatePropagation();
+    early.push(message);
+  };
+  addEventListener("message", keep);
+  await importer(url)(entry, undefined);
+  removeEventListener("message", keep);
+  for (const { data, ports } of early) dispatchEvent(new MessageEvent("message", { data, ports: [...ports] }));
+}
+
+addEventListener("message", (event) => start(event).catch(reportError), { once: true });

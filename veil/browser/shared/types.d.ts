@@ -1,0 +1,56 @@
+// Set by `documents.py` around the modules that it joins.
+declare const SETTINGS: { serverKey: string; idleSeconds: number; exitUrl: string };
+declare const PAGE_RUNTIME: string;
+declare const WORKER_RUNTIME: string;
+declare function RUNTIME(): void;
+
+type Bytes = Uint8Array<ArrayBuffer>;
+
+interface SiteOptions {
+  cache?: boolean;
+  downloads?: boolean;
+  aliases?: string[];
+  exit_links?: string[];
+}
+
+/** A file of a site, decrypted and checked. */
+interface Resource {
+  asked: string;
+  url: string;
+  type: string;
+  refs: string[];
+  bytes: Bytes;
+}
+
+type AreaName = "local" | "session" | "cookies" | "sessionCookies";
+type Areas = Record<AreaName, Map<string, string>>;
+/** Sets a key, removes it if the value is null, or empties the area if the key is. */
+type Change = [area: AreaName, key: string | null, value: string | null];
+
+/** A place in the history, as a page sees it. */
+interface Place {
+  url: string;
+  state?: unknown;
+  scroll?: [number, number];
+}
+
+/** All that a new page or frame is given. */
+interface Start extends Place {
+  site: string;
+  options: SiteOptions;
+  resources: Resource[];
+  storage: Areas;
+  historyLength: number;
+  /** The origins of the frames around this one, nearest first. */
+  ancestors: string[];
+  /** The markup of a frame that has no address of its own. */
+  markup?: string;
+  name?: string;
+}
+
+interface Destination {
+  url: string;
+  replace?: boolean;
+  target?: "self" | "parent" | "top";
+  method?: string;
+}

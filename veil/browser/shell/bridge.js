@@ -1,0 +1,145 @@
+// The shell's end of one page's or frame's port. The site and the storage scope are fixed here
+// when the port is made, so nothing that a page says can reach another's.
+
+import { Channel } from "../shared/channel.js";
+import { noteBlocked } from "./debug.js";
+import { ask, askToSave } from "./dialogs.js";
+import { Problem, explain } from "./problem.js";
+
+const MOST_NESTED = 8;
+const LEAVING_MS = 300;
+const SHOWN_TYPES = /^(text\/(html|plain|markdown)|application\/json|image\/|audio\/|video\/)/;
+
+/**
+ * @typedef {object} Host what a page may ask of its tab
+ * @property {(destination: Destination) => void} navigate
+ * @property {(url: URL) => boolean} leadsOut shows the warning, if the link is to be warned of
+ * @property {(place: Place, replace: boolean, from: [number, number]) => void} record
+ * @property {() => void} loaded
+ * @property {() => void} activity
+ * @property {() => void} exit
+ * @property {import("./vault.js").Vault} vault
+ */
+
+/** @param {Resource} resource */
+export const canShow = (resource) => SHOWN_TYPES.test(resource.type);
+
+/** @param {string} url */
+export const fileName = (url) => new URL(url).pathname.split("/").pop() || "download";
+
+export class Bridge {
+  /** @type {Map<number, Bridge>} */
+  #frames = new Map();
+  #host;
+  #loader;
+  #scope;
+  #origins;
+  #parent;
+
+  /**
+   * @param {MessagePort} port
+   * @param {Host} host
+   * @param {import("./loader.js").Loader} loader
+   * @param {{bridge: Bridge, id: number, origin: string}} [parent]
+   */
+  constructor(port, host, loader, parent) {
+    this.#host = host;
+    this.#loader = loader;
+    this.#parent = parent;
+    /** @type {string[]} */
+    const around = parent ? parent.bridge.#origins : [];
+    /** @type {string} */
+    const outer = parent ? parent.bridge.#scope : loader.site;
+    this.#origins = [parent?.origin ?? `https://${loader.site}`, ...around];
+    this.#scope = !parent || parent.origin === around[0] ? outer : `${outer} ${parent.origin}`;
+    /** @type {Channel} */
+    this.channel = new Channel(port, {
+      load: ({ urls, exact }) => this.#load(urls.map(String), exact === true),
+      store: (change) => host.vault.change(this.#scope, change),
+      navigate: (destination) => this.#navigate(destination),
+      record: ({ place, replace, from }) => parent || host.record(place, replace, from),
+      go: (delta) => history.go(Number(delta)),
+      frame: (request) => this.#openFrame(request),
+      download: ({ name, content }) => askToSave(String(name), content, !!loader.options.downloads),
+      blocked: noteBlocked,
+      loaded: () => (parent ? parent.bridge.channel.tell("frameLoaded", parent.id) : host.loaded()),
+      activity: host.activity,
+      exit: host.exit,
+    });
+  }
+
+  /**
+   * @param {Place & {markup?: string, name?: string}} place
+   * @param {Resource[]} resources
+   */
+  async start(place, resources) {
+    const { site, options } = this.#loader;
+    const storage = await this.#host.vault.read(this.#scope);
+    const surroundings = { historyLength: history.length, ancestors: this.#origins.slice(1) };
+    /** @type {Start} */
+    const start = { ...place, site, options, resources, storage, ...surroundings };
+    this.channel.tell("start", start);
+  }
+
+  /**
+   * @param {string[]} urls
+   * @param {boolean} exact
+   */
+  async #load(urls, exact) {
+    try {
+      return await this.#loader.load(urls, exact);
+    } catch (error) {
+      if (error instanceof Problem) ask("Part of the page did not load", explain(error));
+      throw error;
+    }
+  }
+
+  /** @param {Destination} destination */
+  #navigate(destination) {
+    const parent = this.#parent;
+    const url = new URL(destination.url);
+    if (!parent || destination.target === "top" || destination.method) {
+      this.#host.navigate(destination);
+    } else if (destination.target === "parent") {
+      parent.bridge.#navigate({ ...destination, target: "self" });
+    } else if (url.origin === parent.origin || !this.#host.leadsOut(url)) {
+      parent.bridge.channel.tell("frameMoved", { id: parent.id, url: url.href });
+    }
+  }
+
+  /** @param {{id: number, port: MessagePort, url: string, markup?: string, name: string}} request */
+  async #openFrame({ id, port, url, markup, name }) {
+    if (this.#origins.length > MOST_NESTED) {
+      this.channel.tell("frameLoaded", id);
+      return;
+    }
+    const resources = markup === undefined ? await this.#load([url], false).catch(() => []) : [];
+    // The origin is that of the file that was found, whatever the frame's parent claims.
+    const address = new URL(resources[0]?.url ?? url);
+    address.hash = new URL(url).hash;
+    const origin = resources.length ? address.origin : markup ? this.#origins[0] : "null";
+    const bridge = new Bridge(port, this.#host, this.#loader, { bridge: this, id, origin });
+    this.#frames.get(id)?.close();
+    this.#frames.set(id, bridge);
+    if (markup === undefined && !resources.length) {
+      noteBlocked({ page: this.#origins[0], url, reason: "missing" });
+    }
+    await bridge.start({ url: address.href, markup, name }, resources);
+  }
+
+  /**
+   * Let the page save its state and scrub its memory.
+   * @returns {Promise<[number, number] | undefined>} how far it was scrolled
+   */
+  async leave() {
+    const late = new Promise((resolve) => setTimeout(resolve, LEAVING_MS));
+    const scroll = await Promise.race([this.channel.call("leave").catch(() => {}), late]);
+    this.close();
+    return scroll;
+  }
+
+  close() {
+    this.channel.close();
+    for (const frame of this.#frames.values()) frame.close();
+  }
+}

@@ -1,0 +1,168 @@
+// Fetch through blinded names, decrypt, and check hashes.
+
+import { mac, paddedJson, seal, sha256, toBase64url, unseal } from "./crypto.js";
+import { Problem } from "./problem.js";
+
+const MEMORY_BYTES = 96 << 20;
+const HELD_NAMED = 200;
+const HELD_PREFIX = 16;
+const LEAST_FETCHES = 4;
+const TIMEOUT_MS = 120_000;
+const TAMPERED =
+  "Part of this site was damaged or tampered with, so Veil did not use it. Try again later.";
+
+/** @typedef {import("./keys.js").Keys} Keys */
+
+/**
+ * @param {Keys} keys
+ * @param {object} request
+ * @param {boolean} [stable] give the same name each time, so that the browser's cache can answer
+ * @returns {Promise<{header: any, bodies: Map<string, Bytes>}>}
+ */
+export async function exchange(keys, request, stable = false) {
+  const plain = paddedJson({ format: 1, ...request }, stable ? 512 : 1024);
+  const nonce = stable ? await mac(keys.nonce, plain) : undefined;
+  const name = await seal(keys.name, plain, undefined, nonce);
+  const cache = stable && keys.record !== null ? "default" : "no-store";
+  try {
+    return await open(keys, name, await send(keys, name, stable, cache));
+  } catch (error) {
+    if (cache === "no-store") throw error;
+    // What was damaged may be the browser's cached copy.
+    return open(keys, name, await send(keys, name, stable, "reload"));
+  }
+}
+
+/**
+ * @param {Keys} keys
+ * @param {Bytes} name
+ * @param {boolean} inUrl
+ * @param {RequestCache} cache
+ */
+async function send(keys, name, inUrl, cache) {
+  const stalled = new AbortController();
+  const timer = setTimeout(() => stalled.abort(), TIMEOUT_MS);
+  const common = { headers: { "Veil-Key": keys.wrapped }, cache, signal: stalled.signal };
+  let response, body;
+  try {
+    response = await (inUrl
+      ? fetch(`v1/b/${toBase64url(name)}`, common)
+      : fetch("v1/b", { ...common, method: "POST", body: name }));
+    clearTimeout(timer);
+    body = await response.arrayBuffer();
+  } catch {
+    throw new Problem("Veil's server cannot be reached. Check the connection and try again.");
+  }
+  if (!response.ok) {
+    throw new Problem(`Veil's server refused (error ${response.status}). Reload and try again.`);
+  }
+  return new Uint8Array(body);
+}
+
+/**
+ * @param {Keys} keys
+ * @param {Bytes} name
+ * @param {Bytes} sealed
+ */
+async function open(keys, name, sealed) {
+  const plain = await unseal(keys.response, sealed, name).catch(() => {
+    throw new Problem(TAMPERED);
+  });
+  let at = 4 + new DataView(plain.buffer).getUint32(0);
+  const header = JSON.parse(new TextDecoder().decode(plain.subarray(4, at)));
+  /** @type {Map<string, Bytes>} */
+  const bodies = new Map();
+  /** @type {{id: string, hash: string, size: number}[]} */
+  const parts = header.parts ?? [];
+  const checks = parts.map(async ({ id, hash, size }) => {
+    const bytes = plain.slice(at, (at += size));
+    if ((await sha256(bytes)) !== hash) throw new Problem(TAMPERED);
+    bodies.set(id, bytes);
+  });
+  await Promise.all(checks).finally(() => plain.fill(0));
+  return { header, bodies };
+}
+
+/** Loads one site's files, and remembers them in memory while the visitor stays there. */
+export class Loader {
+  /** @type {SiteOptions} */
+  options = {};
+  /** @type {Map<string, Bytes>} */
+  objects = new Map();
+  #keys;
+
+  /**
+   * @param {Keys} keys
+   * @param {string} site
+   */
+  constructor(keys, site) {
+    this.#keys = keys;
+    this.site = site;
+  }
+
+  /**
+   * @param {string[]} urls
+   * @param {boolean} [exact]
+   * @returns {Promise<Resource[]>} those that exist, and what they need
+   */
+  async load(urls, exact = false) {
+    // A mutated object must not stand in for the exact one.
+    const known = new Map(exact ? [] : [...this.objects].slice(-HELD_NAMED));
+    const held = [...known.keys()].map((id) => id.slice(0, HELD_PREFIX));
+    const cache = this.#keys.record !== null;
+    const request = { type: "load", site: this.site, urls, exact, cache, held };
+    const { header, bodies } = await exchange(this.#keys, request);
+    if (!header.options) {
+      throw new Problem(`No site called ${this.site} is published here. Check the spelling.`);
+    }
+    this.options = header.options;
+    /** @type {(Resource & {id: string})[]} */
+    const listed = header.resources ?? [];
+    const wanted = [...new Set(listed.map(({ id }) => id))];
+    const absent = wanted.filter((id) => !bodies.has(id) && !known.has(id));
+    for (const [id, bytes] of await this.#fetchApart(absent, exact)) bodies.set(id, bytes);
+    const resources = listed.map(({ asked, url, type, refs, id }) => {
+      const bytes = bodies.get(id) ?? known.get(id);
+      if (!bytes) throw new Problem("The site has just been updated. Try again.");
+      if (!exact) {
+        this.objects.delete(id);
+        this.objects.set(id, bytes);
+      }
+      return { asked, url, type, refs: refs ?? [], bytes };
+    });
+    this.#trim();
+    return resources;
+  }
+
+  /**
+   * Fetch objects one by one, among decoys that bring their number to a power of two.
+   * @param {string[]} ids
+   * @param {boolean} exact
+   */
+  async #fetchApart(ids, exact) {
+    if (!ids.length) return [];
+    const count = Math.max(LEAST_FETCHES, 2 ** Math.ceil(Math.log2(ids.length)));
+    const requests = Array.from({ length: count }, (_, index) => {
+      const decoy = index < ids.length ? 0 : index;
+      return { type: "fetch", site: this.site, id: ids[index] ?? ids[0], exact, decoy };
+    });
+    // In the order of the page, the decoys would stand out as the last ones.
+    const shuffled = requests.map((request) => ({ request, rank: Math.random() }));
+    shuffled.sort((a, b) => a.rank - b.rank);
+    const replies = shuffled.map(({ request }) => exchange(this.#keys, request, true));
+    return (await Promise.all(replies)).flatMap(({ bodies }) => [...bodies]);
+  }
+
+  #trim() {
+    let size = 0;
+    for (const [id, bytes] of [...this.objects].reverse()) {
+      if (size + bytes.length > MEMORY_BYTES) this.objects.delete(id);
+      else size += bytes.length;
+    }
+  }
+
+  scrub() {
+    for (const bytes of this.objects.values()) bytes.fill(0);
+    this.objects.clear();
+  }
+}

@@ -1,0 +1,1 @@
+"""Turns an ordinary site into objects and a root. Runs at the publisher."""

@@ -1,0 +1,233 @@
+"""Compile a whole site into objects and their root."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from graphlib import CycleError, TopologicalSorter
+from pathlib import Path
+from urllib.parse import urldefrag
+
+from hushkit.common.errors import UsageError
+from hushkit.veil.compiler import report
+from hushkit.veil.compiler.encoding import decode
+from hushkit.veil.compiler.feedback import read_feedback
+from hushkit.veil.compiler.import_map import ImportMap
+from hushkit.veil.compiler.intake import Intake, ThirdPartyError
+from hushkit.veil.compiler.markup import compile_html
+from hushkit.veil.compiler.references import Import, References, is_local
+from hushkit.veil.compiler.report import Finding
+from hushkit.veil.compiler.scripts import compile_script
+from hushkit.veil.compiler.sources import UnavailableError, type_by_name
+from hushkit.veil.compiler.styles import compile_css
+from hushkit.veil.formats.root import (
+    CSS,
+    HTML,
+    MAX_DESCRIPTION,
+    MAX_OBJECT_BYTES,
+    SCRIPT,
+    Entry,
+    Options,
+    Root,
+    checked_name,
+    find,
+    object_hash,
+    url_of,
+)
+
+_COMPILERS = {HTML: compile_html, CSS: compile_css, SCRIPT: compile_script}
+
+
+@dataclass(frozen=True)
+class Site:
+    """A compiled site, ready for `publish`. `findings` lists what could not be blinded."""
+
+    name: str
+    findings: list[Finding]
+    _root: Root = field(repr=False)
+    _objects: dict[str, bytes] = field(repr=False)
+
+
+def compile_site(
+    source: str | Path,
+    *,
+    name: str,
+    include: Iterable[str] = (),
+    feedback: str | Path | None = None,
+    no_mutate: Iterable[str] = (),
+    cache: bool = False,
+    downloads: bool = False,
+    description: str | None = None,
+    exit_links: Iterable[str] = (),
+) -> Site:
+    """Compile a folder, or a crawl of a URL. Only hosts in `include` are asked for more."""
+    if description is not None and len(description) > MAX_DESCRIPTION:
+        raise UsageError(f"the description is longer than {MAX_DESCRIPTION} characters")
+    intake = Intake(source, checked_name(name), _listed(include))
+    compiler = _Compiler(intake)
+    compiler.run(Path(feedback) if feedback else None)
+    if not any(entry.type == HTML for entry in compiler.entries.values()):
+        raise UsageError(f"{source} holds no HTML page")
+    for pattern in _listed(no_mutate):
+        for key, entry in compiler.entries.items():
+            entry.mutate &= not fnmatchcase(key.lstrip("/"), pattern.lstrip("/"))
+    options = Options(cache, downloads, description, intake.aliases, _listed(exit_links))
+    sizes = {digest: len(content) for digest, content in compiler.objects.items()}
+    try:
+        root = Root(1, intake.name, options, compiler.entries, intake.redirects, sizes)
+    except ValueError as error:
+        raise UsageError(str(error)) from error
+    return Site(intake.name, sorted(set(compiler.findings)), root, compiler.objects)
+
+
+def _listed(values: Iterable[str]) -> list[str]:
+    return [values] if isinstance(values, str) else list(values)
+
+
+class _Compiler:
+    def __init__(self, intake: Intake) -> None:
+        self.entries: dict[str, Entry] = {}
+        self.objects: dict[str, bytes] = {}
+        self.findings: list[Finding] = []
+        self._intake = intake
+        self._imports: dict[str, list[Import]] = {}
+        self._pages: list[tuple[str, list[str], ImportMap]] = []
+        self._page_encoding = "windows-1252"
+
+    def run(self, feedback: Path | None) -> None:
+        linked = self._take_folder()
+        early = list(self._take_feedback(feedback)) if feedback else []
+        while self._intake.waiting or self._pages:
+            if self._intake.waiting:
+                self._compile(self._intake.waiting.popleft())
+            else:
+                self._deliver_modules(*self._pages.pop())
+        for page, url in early:
+            if found := find(self._intake.key(page), self.entries, self._intake.redirects):
+                self.entries[found.key].needs.append(url)
+        for key in linked:
+            if key in self.entries:
+                self._note(key, report.NOTE, "a link out of the folder, published as pages use it")
+            else:
+                self._note(key, report.SKIPPED, "a link out of the folder that no page uses")
+        if find("/", self.entries, self._intake.redirects) is None:
+            self._note("/index.html", report.MISSING, "visitors must type the name of a page")
+
+    def _note(self, key: str, kind: str, reason: str) -> None:
+        self.findings.append(Finding(key.lstrip("/"), 1, kind, "", reason))
+
+    def _take_folder(self) -> list[str]:
+        """Take in every file, and return those behind links that leave the folder."""
+        folder = self._intake.folder
+        if folder is None:
+            return []
+        linked = []
+        # Pages first: they tell the type and the encoding of the files that they use.
+        for key in sorted(folder.paths, key=lambda key: type_by_name(key) != HTML):
+            if folder.leads_outside(key):
+                linked.append(key)
+                continue
+            try:
+                self._intake.take(url_of(key, self._intake.name))
+            except UnavailableError as error:
+                self._note(key, report.SKIPPED, str(error))
+        return linked
+
+    def _take_feedback(self, path: Path) -> Iterator[tuple[str, str]]:
+        for blocked in read_feedback(path):
+            if blocked.url.startswith(("http://", "https://")):
+                found = self._take(blocked.url, blocked.url, path.name, 1)
+                if found and blocked.reason == "synchronous":
+                    yield blocked.page, blocked.url
+
+    def _take(self, url: str, written: str, file: str, line: int) -> str | None:
+        try:
+            return self._intake.take(url)
+        except (UnavailableError, ValueError) as error:
+            kind = report.THIRD_PARTY if isinstance(error, ThirdPartyError) else report.MISSING
+            self.findings.append(Finding(file.lstrip("/"), line, kind, written, str(error)))
+            return None
+
+    def _store(self, content: bytes) -> str:
+        digest = object_hash(content)
+        self.objects[digest] = content
+        return digest
+
+    def _compile(self, key: str) -> None:
+        if key in self.entries:
+            return
+        file = self._intake.files[key]
+        if file.type not in _COMPILERS:
+            self.entries[key] = Entry(self._store(file.content), file.type)
+            return
+        inherited = "windows-1252" if file.type == HTML else self._page_encoding
+        text, encoding = decode(file.content, file.type, file.charset, inherited)
+        if file.type == HTML and not encoding.startswith("utf"):
+            self._page_encoding = encoding
+        references = References(self._intake, key, text)
+        try:
+            compiled = _COMPILERS[file.type](text, references).encode()
+        except RecursionError:
+            raise UsageError(f"{key.lstrip('/')} is nested too deeply to compile") from None
+        if len(compiled) > MAX_OBJECT_BYTES:
+            raise UsageError(f"{key.lstrip('/')} is larger than 128 MiB once compiled")
+        # A classic script that is fetched is nearly always run, so it stays compiled.
+        as_data = file.type != SCRIPT or bool(references.refs)
+        source = text.encode() if as_data and text.encode() != compiled else None
+        self.entries[key] = Entry(
+            self._store(compiled),
+            file.type,
+            self._store(source) if source is not None else None,
+            references.refs,
+            list(references.needs),
+        )
+        self.findings += references.findings
+        self._imports[key] = references.imports
+        if file.type == HTML:
+            self._pages.append((key, references.scripts, references.import_map))
+
+    def _deliver_modules(self, page: str, scripts: list[str], import_map: ImportMap) -> None:
+        """Follow the page's imports through its import map, and deliver them with the page."""
+        starts = [page, *(self._intake.take(url) for url in scripts)]
+        static: dict[str, dict[str, str]] = {}
+        lazy: dict[str, str] = {}
+        waiting = list(starts)
+        while waiting:
+            key = waiting.pop()
+            if key not in static:
+                static[key] = {}
+                for url, target, dynamic in self._resolve_imports(key, import_map):
+                    (lazy if dynamic else static[key])[url] = target
+                    waiting.append(target)
+        # Only an import map closes a cycle, and Firefox accepts none after the first module.
+        cyclic = {url: key for url, key in lazy.items() if _has_cycle(_reach([key], static))}
+        wanted = _reach([*starts, *cyclic.values()], static)
+        urls = [*cyclic, *(url for imports in wanted.values() for url in imports)]
+        self.entries[page].needs = list(dict.fromkeys([*self.entries[page].needs, *urls]))
+
+    def _resolve_imports(self, key: str, import_map: ImportMap) -> Iterator[tuple[str, str, bool]]:
+        self._compile(key)
+        for specifier, base, dynamic, line in self._imports.get(key, []):
+            url = import_map.resolve(specifier, base)
+            if url is None:
+                reason = "no import map of the page names this module"
+                self.findings.append(Finding(key[1:], line, report.MISSING, specifier, reason))
+            elif not is_local(url) and (target := self._take(url, specifier, key, line)):
+                yield urldefrag(url).url, target, dynamic
+
+
+def _reach(starts: list[str], static: dict[str, dict[str, str]]) -> dict[str, dict[str, str]]:
+    reached: dict[str, dict[str, str]] = {}
+    waiting = list(starts)
+    while waiting:
+        if (key := waiting.pop()) not in reached:
+            reached[key] = static[key]
+            waiting += static[key].values()
+    return reached
+
+
+def _has_cycle(graph: dict[str, dict[str, str]]) -> bool:
+    with suppress(CycleError):
+        TopologicalSorter({key: set(edges.values()) for key, edges in graph.items()}).prepare()
+        return False
+    return True

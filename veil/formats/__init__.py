@@ -1,0 +1,1 @@
+"""What publishers, servers and browsers exchange. Nothing here touches a socket."""

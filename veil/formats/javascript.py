@@ -1,0 +1,28 @@
+"""JavaScript syntax trees, for the compiler and the mutator."""
+
+from functools import cache
+
+import tree_sitter_javascript
+from tree_sitter import Language, Node, Parser, Query, QueryCursor
+
+_LANGUAGE = Language(tree_sitter_javascript.language())
+_LEGACY_TYPES = ("javascript", "ecmascript", "jscript", "livescript")
+
+
+def parse(source: bytes) -> Node:
+    return Parser(_LANGUAGE).parse(source).root_node
+
+
+@cache
+def _query(patterns: str) -> Query:
+    return Query(_LANGUAGE, patterns)
+
+
+def capture(tree: Node, patterns: str) -> dict[str, list[Node]]:
+    return QueryCursor(_query(patterns)).captures(tree)
+
+
+def is_script_type(attribute: str | None) -> bool:
+    """Whether a `<script>` with this `type` is run, rather than kept as data."""
+    kind = (attribute or "").strip().lower()
+    return kind in ("", "module") or kind.rstrip("0123456789.").endswith(_LEGACY_TYPES)

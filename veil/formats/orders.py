@@ -1,0 +1,108 @@
+"""Orders: the signed messages from a publisher to a blinding server, and their answers.
+
+An order is a 64-byte Ed25519 signature and then MessagePack. It names the server that it is
+meant for, and one that changes a site carries a sequence number that must exceed the last.
+"""
+
+from collections.abc import Mapping
+from typing import Annotated, Literal
+
+import msgspec
+from cryptography.exceptions import InvalidSignature
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
+
+from hushkit.common.errors import PeerError
+from hushkit.veil.formats.root import MAX_OBJECT_BYTES, Hash, Root
+
+ROUTE = "/v1/orders"
+INFO_ROUTE = "/v1/server"
+MAX_ORDER_BYTES = MAX_OBJECT_BYTES + (1 << 20)
+CLOCK_TOLERANCE_SECONDS = 3600
+_SIGNATURE_BYTES = 64
+_DOMAIN = b"hushkit veil 1 order\0"
+
+Sequence = Annotated[int, msgspec.Meta(ge=1, le=1 << 62)]
+
+
+class Publish(msgspec.Struct, tag="publish", forbid_unknown_fields=True):
+    sequence: Sequence
+    root: Root
+
+
+class Upload(msgspec.Struct, tag="upload", forbid_unknown_fields=True):
+    objects: list[bytes]
+
+
+class Unpublish(msgspec.Struct, tag="unpublish", forbid_unknown_fields=True):
+    sequence: Sequence
+
+
+class Inquire(msgspec.Struct, tag="inquire", forbid_unknown_fields=True):
+    time: int
+
+
+Action = Publish | Upload | Unpublish | Inquire
+
+
+class Order(msgspec.Struct, forbid_unknown_fields=True):
+    format: Literal[1]
+    server: bytes
+    name: str
+    action: Action
+
+
+class _Addressing(msgspec.Struct):
+    name: str
+
+
+class ServerInfo(msgspec.Struct):
+    format: Literal[1]
+    key: bytes
+
+
+class Usage(msgspec.Struct):
+    """What one publisher stores on a blinding server, and what visitors have fetched of it."""
+
+    name: str
+    published: bool
+    sequence: int
+    objects: int
+    stored_bytes: int
+    responses: int
+    sent_bytes: int
+
+
+class Answer(msgspec.Struct, omit_defaults=True):
+    missing: list[Hash] = []
+    usage: Usage | None = None
+    refusal: str | None = None
+
+
+def sign_order(order: Order, key: Ed25519PrivateKey) -> bytes:
+    body = msgspec.msgpack.encode(order)
+    return key.sign(_DOMAIN + body) + body
+
+
+def verify_order(signed: bytes, keys: Mapping[str, Ed25519PublicKey], server: bytes) -> Order:
+    body = signed[_SIGNATURE_BYTES:]
+    try:
+        unverified = msgspec.msgpack.decode(body, type=_Addressing)
+        keys[unverified.name].verify(signed[:_SIGNATURE_BYTES], _DOMAIN + body)
+    except (msgspec.MsgspecError, ValueError, RecursionError, KeyError, InvalidSignature):
+        # One answer for an unknown name and a wrong key: who publishes here is not public.
+        raise PeerError("this server does not know that name with that key") from None
+    order = read_order(signed)
+    if order.server != server:
+        raise PeerError("the order was signed for another server")
+    return order
+
+
+def read_order(signed: bytes) -> Order:
+    """Decode without looking at the signature, which was checked before the order was stored."""
+    try:
+        order = msgspec.msgpack.decode(signed[_SIGNATURE_BYTES:], type=Order)
+    except (msgspec.MsgspecError, ValueError) as error:
+        raise PeerError(f"the order is malformed: {error}") from None
+    if isinstance(order.action, Publish) and order.action.root.name != order.name:
+        raise PeerError("the root belongs to another name")
+    return order

@@ -1,0 +1,82 @@
+"""What a blinded name says, and the header of the response to it. Both are JSON."""
+
+from typing import Annotated, Literal
+
+import msgspec
+
+from hushkit.common.errors import PeerError
+from hushkit.veil.formats.root import Hash, Options
+
+MAX_REQUEST_BYTES = 1 << 20
+HELD_PREFIX = 16
+Url = Annotated[str, msgspec.Meta(max_length=8192)]
+
+
+class Load(msgspec.Struct, tag="load"):
+    """Asks for URLs of one site, with all that they need."""
+
+    format: Literal[1]
+    site: str
+    urls: Annotated[list[Url], msgspec.Meta(max_length=64)]
+    exact: bool = False
+    """The files as the publisher wrote them, neither compiled nor mutated, and nothing more."""
+    cache: bool = False
+    """The visitor's key is a lasting one, so the browser's cache could be of use."""
+    held: Annotated[list[str], msgspec.Meta(max_length=512)] = []
+    """The first digits of the objects that the shell has in memory."""
+
+
+class Fetch(msgspec.Struct, tag="fetch"):
+    """Asks for one object that a `Load` named, or for a decoy to hide how many there were."""
+
+    format: Literal[1]
+    site: str
+    id: Hash
+    exact: bool
+    decoy: int = 0
+
+
+class ListSites(msgspec.Struct, tag="directory"):
+    format: Literal[1]
+
+
+class Resource(msgspec.Struct, omit_defaults=True):
+    asked: str
+    url: str
+    id: str
+    type: str
+    refs: list[str] = []
+
+
+class Part(msgspec.Struct):
+    """One body of a response: a variant, whose hash is `hash`, of the object `id`."""
+
+    id: str
+    hash: str
+    size: int
+
+
+class Listing(msgspec.Struct):
+    name: str
+    description: str
+
+
+class Header(msgspec.Struct, omit_defaults=True):
+    format: Literal[1]
+    options: Options | None = None
+    """Absent if there is no such site."""
+    resources: list[Resource] = []
+    parts: list[Part] = []
+    directory: list[Listing] = []
+
+
+_decoder: msgspec.json.Decoder[Load | Fetch | ListSites] = msgspec.json.Decoder(
+    Load | Fetch | ListSites
+)
+
+
+def decode_request(plain: bytes) -> Load | Fetch | ListSites:
+    try:
+        return _decoder.decode(plain)
+    except (msgspec.MsgspecError, ValueError, RecursionError):
+        raise PeerError("the request is malformed") from None

@@ -1,0 +1,1 @@
+"""What a publisher runs to put a site on a blinding server."""

@@ -1,0 +1,159 @@
+"""Publish to a blinding server, and ask it about one's site."""
+
+import http.client
+import ipaddress
+import re
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+from urllib.parse import urlsplit
+
+import msgspec
+
+from hushkit.common.errors import PeerError
+from hushkit.common.net.tls import checked_url, client_context
+from hushkit.veil.compiler.site import Site
+from hushkit.veil.formats import orders
+from hushkit.veil.formats.keys import load_private_key
+from hushkit.veil.formats.orders import Answer, Inquire, Publish, Unpublish, Upload, Usage
+from hushkit.veil.formats.root import MAX_ROOT_BYTES, checked_name
+
+_BATCH_BYTES = 8 << 20
+_BATCH_OBJECTS = 500
+_TIMEOUT_SECONDS = 600
+_GENERIC_LABELS = {"www", "com", "org", "net", "gov", "edu", "info", "example", "test", "veil"}
+
+_T = TypeVar("_T")
+
+
+@dataclass(frozen=True)
+class Publication:
+    name: str
+    files: int
+    uploaded_objects: int
+    uploaded_bytes: int
+    warnings: list[str]
+
+
+def naming_warnings(server: str, name: str) -> list[str]:
+    """The server's host stays in history and DNS, so it must not resemble the site's name."""
+    host = urlsplit(server).hostname or ""
+    try:
+        ipaddress.ip_address(host)
+    except ValueError:
+        labels = name.split(".")
+        words = {label.replace("-", "") for label in labels[:-1] or labels} - _GENERIC_LABELS
+        squeezed = re.sub(r"[.-]", "", host)
+        telling = any(
+            w in squeezed if len(w) > 3 else w in host.split(".")[:-1] for w in words - {"co"}
+        )
+        if telling or host == name or host.endswith(f".{name.removeprefix('www.')}"):
+            return [
+                f"the server's name, {host}, identifies {name} and stays in each visitor's "
+                "history; use a server with a generic name that many sites share"
+            ]
+    return []
+
+
+def publish(
+    site: Site, *, key: str | Path, server: str, tls_ca: str | Path | None = None
+) -> Publication:
+    """Upload the objects that the server lacks, and then replace the site in one step."""
+    connection = _Connection(site.name, key, server, tls_ca)
+    order = Publish(connection.next_sequence(), site._root)
+    missing = connection.order(order).missing
+    if not set(missing) <= site._objects.keys():
+        raise PeerError("the server asked for an object that is not part of the site")
+    for batch in _batches([site._objects[digest] for digest in missing]):
+        connection.order(Upload(batch))
+    if missing and connection.order(order).missing:
+        raise PeerError("the server lost objects during the upload", hint="Publish again.")
+    uploaded = sum(len(site._objects[digest]) for digest in missing)
+    warnings = naming_warnings(server, site.name)
+    return Publication(site.name, len(site._root.entries), len(missing), uploaded, warnings)
+
+
+def unpublish(name: str, *, key: str | Path, server: str, tls_ca: str | Path | None = None) -> None:
+    """Take a site off the server, which deletes its objects."""
+    connection = _Connection(checked_name(name), key, server, tls_ca)
+    connection.order(Unpublish(connection.next_sequence()))
+
+
+def usage(name: str, *, key: str | Path, server: str, tls_ca: str | Path | None = None) -> Usage:
+    """Ask the server for its account of a site."""
+    return _Connection(checked_name(name), key, server, tls_ca).usage()
+
+
+def _batches(objects: list[bytes]) -> Iterator[list[bytes]]:
+    batch: list[bytes] = []
+    size = 0
+    for content in objects:
+        if batch and (size + len(content) > _BATCH_BYTES or len(batch) == _BATCH_OBJECTS):
+            yield batch
+            batch, size = [], 0
+        batch.append(content)
+        size += len(content)
+    if batch:
+        yield batch
+
+
+class _Connection:
+    def __init__(self, name: str, key: str | Path, server: str, tls_ca: str | Path | None) -> None:
+        self._name = name
+        self._key = load_private_key(Path(key))
+        self._server = checked_url(server)
+        self._tls = client_context(Path(tls_ca) if tls_ca else None)
+        self._server_key = self._ask(orders.INFO_ROUTE, None, orders.ServerInfo).key
+
+    def usage(self) -> Usage:
+        answer = self.order(Inquire(int(time.time())))
+        if answer.usage is None:
+            raise PeerError(f"{self._server} gave no account of the site")
+        return answer.usage
+
+    def next_sequence(self) -> int:
+        # The clock keeps numbers rising even if the server is restored from an older backup.
+        return max(self.usage().sequence + 1, time.time_ns() // 1000)
+
+    def order(self, action: orders.Action) -> Answer:
+        order = orders.Order(1, self._server_key, self._name, action)
+        answer = self._ask(orders.ROUTE, orders.sign_order(order, self._key), Answer)
+        if answer.refusal is not None:
+            unknown = "does not know" in answer.refusal
+            raise PeerError(
+                f"{self._server} refused: {answer.refusal}",
+                hint=f"Its operator must pass --publisher {self._name}=KEY.pub."
+                if unknown
+                else None,
+            )
+        return answer
+
+    def _ask(self, route: str, body: bytes | None, kind: type[_T]) -> _T:
+        parts = urlsplit(self._server)
+        connection = (
+            http.client.HTTPSConnection(parts.netloc, timeout=_TIMEOUT_SECONDS, context=self._tls)
+            if parts.scheme == "https"
+            else http.client.HTTPConnection(parts.netloc, timeout=_TIMEOUT_SECONDS)
+        )
+        try:
+            connection.request("GET" if body is None else "POST", parts.path + route, body)
+            response = connection.getresponse()
+            content = response.read(MAX_ROOT_BYTES)
+        except (OSError, http.client.HTTPException) as error:
+            raise PeerError(
+                f"cannot reach {self._server}: {error}",
+                hint="A site changes whole or not at all, so it is safe to try again.",
+            ) from error
+        finally:
+            connection.close()
+        try:
+            answer = msgspec.json.decode(content, type=kind)
+            if response.status == 200 or getattr(answer, "refusal", None):
+                return answer
+        except (msgspec.MsgspecError, ValueError):
+            pass
+        raise PeerError(
+            f"{self._server} did not answer as a blinding server (HTTP {response.status})"
+        )

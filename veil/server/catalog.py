@@ -1,0 +1,81 @@
+"""A worker's view of the published sites, in step with the store."""
+
+from collections.abc import Container
+from functools import lru_cache
+from typing import NamedTuple
+from urllib.parse import urldefrag
+
+from hushkit.veil.formats.root import Entry, Root, find, key_of, url_of
+from hushkit.veil.formats.visits import Listing, Resource
+from hushkit.veil.server.store import Store
+
+
+class Delivery(NamedTuple):
+    resource: Resource
+    entry: Entry
+
+
+class PublishedSite:
+    def __init__(self, root: Root) -> None:
+        self.root = root
+        self.by_hash = {entry.hash: entry for entry in root.entries.values()}
+        # The same bytes may stand under two names, of which one must not be mutated.
+        self.by_hash |= {entry.hash: entry for entry in root.entries.values() if not entry.mutate}
+        self.deliveries = lru_cache(maxsize=1024)(self._deliveries)
+
+    def _deliveries(self, url: str, exact: bool) -> list[Delivery]:
+        """The file at `url` and, unless `exact`, all that it needs."""
+        root = self.root
+        deliveries = []
+        asked, seen = [url], {url}
+        for wanted in asked:
+            try:
+                key = key_of(wanted, root.name, root.options.aliases)
+            except ValueError:
+                continue
+            found = find(key, root.entries, root.redirects)
+            if found is None:
+                continue
+            entry = root.entries[found.key]
+            final = url_of(found.moved_to, root.name) if found.moved_to else urldefrag(wanted).url
+            digest = (exact and entry.source) or entry.hash
+            resource = Resource(wanted, final, digest, entry.type, [] if exact else entry.refs)
+            deliveries.append(Delivery(resource, entry))
+            if not exact:
+                asked += [need for need in entry.needs if need not in seen]
+                seen.update(entry.needs)
+        return deliveries
+
+
+class Catalog:
+    def __init__(self, store: Store, approved: Container[str]) -> None:
+        self._store = store
+        self._approved = approved
+        self._version = -1
+        self._published: dict[str, tuple[int, str | None]] = {}
+        self._sites: dict[str, PublishedSite] = {}
+
+    def _refresh(self) -> None:
+        version = self._store.version()
+        if version != self._version:
+            before, self._published = self._published, self._store.published()
+            self._version = version
+            for name in list(self._sites):
+                if self._published.get(name) != before[name]:
+                    del self._sites[name]
+
+    def site(self, name: str) -> PublishedSite | None:
+        self._refresh()
+        if name not in self._approved or name not in self._published:
+            return None
+        if name not in self._sites and (root := self._store.root(name)):
+            self._sites[name] = PublishedSite(root)
+        return self._sites.get(name)
+
+    def directory(self) -> list[Listing]:
+        self._refresh()
+        return [
+            Listing(name, description)
+            for name, (_, description) in sorted(self._published.items())
+            if description is not None and name in self._approved
+        ]

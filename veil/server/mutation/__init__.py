@@ -1,0 +1,1 @@
+"""Variants of an object: other bytes, the same behaviour and look."""

@@ -1,0 +1,20 @@
+"""The mutating process: answers jobs on the socket whose descriptor is its argument."""
+
+import socket
+import sys
+
+import msgspec
+
+from hushkit.veil.server.mutation.process import LENGTH, Job
+from hushkit.veil.server.mutation.variants import make_variants
+
+
+def main() -> None:
+    with socket.socket(fileno=int(sys.argv[1])) as peer, peer.makefile("rb") as incoming:
+        while prefix := incoming.read(LENGTH.size):
+            job = msgspec.msgpack.decode(incoming.read(LENGTH.unpack(prefix)[0]), type=Job)
+            answer = msgspec.msgpack.encode(make_variants(job.content, job.type, job.count))
+            peer.sendall(LENGTH.pack(len(answer)) + answer)
+
+
+main()

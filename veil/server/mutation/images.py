@@ -1,0 +1,196 @@
+"""Mutate an image: faint noise, then the first encoding that is small enough.
+
+Where none is, or the picture cannot be rewritten faithfully, its pixels stay and its container
+changes.
+"""
+
+import struct
+import zlib
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+MAX_GROWTH = 1.5
+MAX_PIXELS = 40_000_000
+_NOISY_SHARE = 1 / 256
+_PNG = b"\x89PNG\r\n\x1a\n"
+# Without these, OpenCV's output would show other colours or stand another way up.
+_PNG_APPEARANCE = {b"iCCP", b"gAMA", b"cHRM", b"sRGB", b"cICP", b"eXIf"}
+_LOSSLESS_WEBP = [cv2.IMWRITE_WEBP_QUALITY, 101]
+
+Pixels = NDArray[Any]
+Random = np.random.Generator
+
+
+def mutate_image(content: bytes, random: Random) -> bytes:
+    with suppress(cv2.error, struct.error, zlib.error, ValueError, IndexError):
+        for candidate in _candidates(content, random):
+            if 0 < len(candidate) <= MAX_GROWTH * len(content) and candidate != content:
+                return candidate
+    # Every decoder stops at the end of the picture.
+    return content + random.bytes(min(16, len(content) // 2))
+
+
+def _candidates(content: bytes, random: Random) -> Iterator[bytes]:
+    if content.startswith(_PNG):
+        yield from _png(content, random)
+    elif content.startswith(b"\xff\xd8"):
+        yield from _jpeg(content, random)
+    elif content.startswith(b"GIF8"):
+        width, height = struct.unpack_from("<HH", content, 6)
+        if width * height * max(1, content.count(b"\x21\xf9\x04")) <= MAX_PIXELS:
+            yield from _animation(content, random)
+    elif content[8:12] == b"WEBP":
+        yield from _webp(content, random)
+
+
+def _decode(content: bytes) -> Pixels:
+    pixels = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_UNCHANGED)
+    if pixels is None:
+        raise ValueError("not an image")
+    return pixels
+
+
+def _encode(extension: str, pixels: Pixels, settings: list[int]) -> bytes:
+    done, encoded = cv2.imencode(extension, pixels, settings)
+    return encoded.tobytes() if done else b""
+
+
+def _with_noise(pixels: Pixels, random: Random, share: float = _NOISY_SHARE) -> Pixels:
+    """Flip the lowest bit of a colour in some pixels. Alpha is left alone."""
+    noisy = pixels.reshape(pixels.shape[0] * pixels.shape[1], -1).copy()
+    count = max(8, int(len(noisy) * share))
+    places = random.integers(0, len(noisy), count)
+    noisy[places, random.integers(0, min(3, noisy.shape[1]), count)] ^= 1
+    return noisy.reshape(pixels.shape)
+
+
+def _png_chunks(content: bytes) -> Iterator[tuple[bytes, bytes]]:
+    position = len(_PNG)
+    while position + 12 <= len(content):
+        size, kind = struct.unpack_from(">I4s", content, position)
+        yield kind, content[position + 8 : position + 8 + size]
+        position += size + 12
+
+
+def _png_chunk(kind: bytes, data: bytes) -> bytes:
+    return struct.pack(">I4s", len(data), kind) + data + struct.pack(">I", zlib.crc32(kind + data))
+
+
+def _png(content: bytes, random: Random) -> Iterator[bytes]:
+    chunks = list(_png_chunks(content))
+    kinds = {kind for kind, _ in chunks}
+    width, height, _, colour_type = struct.unpack_from(">IIBB", chunks[0][1])
+    if width * height > MAX_PIXELS:
+        return
+    # OpenCV loses a grey image's transparent shade, and a grey profile does not fit its output.
+    odd_grey = colour_type in (0, 4) and kinds & {b"tRNS", b"iCCP"}
+    if b"acTL" not in kinds and not odd_grey:
+        pixels = _with_noise(_decode(content), random)
+        appearance = b"".join(_png_chunk(*chunk) for chunk in chunks if chunk[0] in _PNG_APPEARANCE)
+        encoded = _encode(".png", pixels, [cv2.IMWRITE_PNG_COMPRESSION, 6])
+        yield encoded[:33] + appearance + encoded[33:]
+        if not appearance and pixels.dtype == np.uint8 and width * height <= 1 << 20:
+            yield _encode(".webp", pixels, _LOSSLESS_WEBP)
+    yield _PNG + b"".join(_png_chunk(*chunk) for chunk in _deflated_anew(chunks, random))
+
+
+def _deflated_anew(
+    chunks: list[tuple[bytes, bytes]], random: Random
+) -> Iterator[tuple[bytes, bytes]]:
+    """The same rows in blocks that end at other places, which changes the compressed bytes."""
+    inflater = zlib.decompressobj()
+    rows = inflater.decompress(b"".join(d for k, d in chunks if k == b"IDAT"), 9 * MAX_PIXELS)
+    packer = zlib.compressobj(9)
+    cuts = sorted(random.integers(0, len(rows), 1 + len(rows) // 100_000))
+    packed = b""
+    for start, end in zip([0, *cuts], [*cuts, len(rows)], strict=True):
+        packed += packer.compress(rows[start:end]) + packer.flush(zlib.Z_BLOCK)
+    packed += packer.flush()
+    for kind, data in chunks:
+        if kind == b"IDAT" and packed:
+            yield kind, packed
+            packed = b""
+        elif kind == b"IEND":
+            yield b"veIl", random.bytes(4)
+            yield kind, data
+        elif kind not in (b"IDAT", b"tEXt", b"iTXt", b"zTXt"):
+            yield kind, data
+
+
+def _jpeg(content: bytes, random: Random) -> Iterator[bytes]:
+    position, profile, sampling = 2, b"", 0x22
+    while content[position + 1] != 0xDA:
+        marker, size = struct.unpack_from(">xBH", content, position)
+        segment = content[position : position + 2 + size]
+        if marker == 0xE2 and segment[4:15] == b"ICC_PROFILE":
+            profile += segment
+        elif marker in (0xC0, 0xC1, 0xC2):
+            height, width, channels, sampling = struct.unpack_from(">HHBxB", segment, 5)
+            if width * height > MAX_PIXELS or channels == 4:
+                return
+        position += 2 + size
+    # This mode turns the picture as its EXIF data says, which is then no longer needed.
+    pixels = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_ANYCOLOR)
+    if pixels is None:
+        return
+    pixels = _with_noise(pixels, random, share=0.5)
+    full_colour = [cv2.IMWRITE_JPEG_SAMPLING_FACTOR, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444]
+    settings = [cv2.IMWRITE_JPEG_OPTIMIZE, 1, *(full_colour if sampling == 0x11 else [])]
+    for quality in range(int(random.integers(93, 98)), 50, -5):
+        encoded = _encode(".jpg", pixels, [cv2.IMWRITE_JPEG_QUALITY, quality, *settings])
+        if len(encoded) + len(profile) <= MAX_GROWTH * len(content) and _alike(encoded, pixels):
+            yield encoded[:2] + profile + encoded[2:]
+
+
+def _alike(encoded: bytes, pixels: Pixels) -> bool:
+    decoded = _decode(encoded)
+    return decoded.shape == pixels.shape and bool(
+        np.mean(cv2.absdiff(decoded, pixels) > 16) < 0.002
+    )
+
+
+def _webp(content: bytes, random: Random) -> Iterator[bytes]:
+    flags = content[20] if content[12:16] == b"VP8X" else 0
+    has_profile_or_exif, animated = flags & 0x28, flags & 0x02
+    if has_profile_or_exif:
+        return
+    if animated:
+        width, height = (int.from_bytes(content[at : at + 3], "little") + 1 for at in (24, 27))
+        if width * height * content.count(b"ANMF") <= MAX_PIXELS:
+            yield from _animation(content, random)
+        return
+    pixels = _decode(content)
+    if b"VP8L" in content[:64]:
+        yield _encode(".webp", _with_noise(pixels, random), _LOSSLESS_WEBP)
+    pixels = _with_noise(pixels, random, share=0.5)
+    for quality in (95, 88, 80):
+        encoded = _encode(".webp", pixels, [cv2.IMWRITE_WEBP_QUALITY, quality])
+        if _alike(encoded, pixels):
+            yield encoded
+
+
+def _animation(content: bytes, random: Random) -> Iterator[bytes]:
+    done, animation = cv2.imdecodeanimation(np.frombuffer(content, np.uint8))
+    if not done:
+        return
+    if content.startswith(b"GIF8"):
+        # A GIF counts repeats, and plays once if it says nothing; WebP counts plays.
+        place = content.find(b"NETSCAPE2.0\x03\x01")
+        repeats = struct.unpack_from("<H", content, place + 13)[0] if place >= 0 else None
+        animation.loop_count = 1 if repeats is None else min(repeats and repeats + 1, 0xFFFF)
+        animation.durations = [time if time > 10 else 100 for time in animation.durations]
+    # The same noise in every frame, so that what stands still compresses as before.
+    seed = random.integers(1 << 62)
+    frames = [_with_noise(frame, np.random.default_rng(seed)) for frame in animation.frames]
+    if len(frames) == 1:
+        yield _encode(".webp", frames[0], _LOSSLESS_WEBP)
+        return
+    animation.frames = frames
+    done, encoded = cv2.imencodeanimation(".webp", animation, _LOSSLESS_WEBP)
+    if done:
+        yield encoded.tobytes()

@@ -1,0 +1,192 @@
+"""A server's stored state: SQLite for roots and accounts, and a file for each object.
+
+A site changes in the one transaction that replaces its signed root, and only once all of its
+objects are durable. A root that still waits for objects is kept as the site's draft, which
+shields them from collection. Publishing and collecting both hold SQLite's write lock.
+"""
+
+import os
+import sqlite3
+import threading
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
+
+from hushkit.common.errors import PeerError, UsageError
+from hushkit.common.host.files import private_directory, sync_directory, write_atomically
+from hushkit.veil.formats.orders import Publish, Usage, read_order
+from hushkit.veil.formats.root import Root, object_hash
+
+FORMAT = 1
+DRAFT_SECONDS = 24 * 3600
+_DATABASE = "veil.sqlite"
+_SCHEMA = (
+    "CREATE TABLE server (key BLOB NOT NULL)",
+    # A row outlives its site, since the sequence is what refuses an old root.
+    """CREATE TABLE sites (
+        name TEXT PRIMARY KEY, sequence INTEGER NOT NULL DEFAULT 0, description TEXT,
+        draft_time REAL, draft BLOB, root BLOB)""",
+    """CREATE TABLE accounts (
+        name TEXT PRIMARY KEY, responses INTEGER NOT NULL, sent_bytes INTEGER NOT NULL)""",
+    f"PRAGMA user_version = {FORMAT}",
+)
+
+
+def _root(signed: bytes | None) -> Root | None:
+    action = read_order(signed).action if signed else None
+    return action.root if isinstance(action, Publish) else None
+
+
+class Store:
+    """Each thread gets its own connection, so a slow write never holds up visitors."""
+
+    def __init__(self, folder: Path, *, create: bool = True) -> None:
+        if not create and not (folder / _DATABASE).is_file():
+            raise UsageError(f"{folder} is not the state of a blinding server")
+        self._folder = private_directory(folder)
+        self._local = threading.local()
+        os.close(os.open(folder / _DATABASE, os.O_CREAT | os.O_RDWR, 0o600))
+        try:
+            self.key = self._prepare()
+        except sqlite3.DatabaseError as error:
+            raise UsageError(f"cannot use {folder / _DATABASE}: {error}") from error
+
+    def _prepare(self) -> X25519PrivateKey:
+        self._db.execute("PRAGMA journal_mode = WAL")
+        with self._writing() as db:
+            (version,) = db.execute("PRAGMA user_version").fetchone()
+            if version > FORMAT:
+                raise UsageError(f"{self._folder} was written by a later release of Hushkit")
+            if version == 0:
+                for statement in _SCHEMA:
+                    db.execute(statement)
+                secret = X25519PrivateKey.generate().private_bytes_raw()
+                db.execute("INSERT INTO server VALUES (?)", (secret,))
+            (secret,) = db.execute("SELECT key FROM server").fetchone()
+        return X25519PrivateKey.from_private_bytes(secret)
+
+    @property
+    def _db(self) -> sqlite3.Connection:
+        if not hasattr(self._local, "db"):
+            self._local.db = sqlite3.connect(self._folder / _DATABASE, 60, isolation_level=None)
+            self._local.db.execute("PRAGMA synchronous = FULL")
+        db: sqlite3.Connection = self._local.db
+        return db
+
+    @contextmanager
+    def _writing(self) -> Iterator[sqlite3.Connection]:
+        self._db.execute("BEGIN IMMEDIATE")
+        with self._db as db:
+            yield db
+
+    def object_path(self, name: str, digest: str) -> Path:
+        return self._folder / "objects" / name / digest
+
+    def version(self) -> int:
+        """A number that differs once another connection has written."""
+        return int(self._db.execute("PRAGMA data_version").fetchone()[0])
+
+    def published(self) -> dict[str, tuple[int, str | None]]:
+        """Each site's sequence number and description."""
+        query = "SELECT name, sequence, description FROM sites WHERE typeof(root) = 'blob'"
+        return {name: (sequence, text) for name, sequence, text in self._db.execute(query)}
+
+    def root(self, name: str) -> Root | None:
+        row = self._db.execute("SELECT root FROM sites WHERE name = ?", (name,)).fetchone()
+        return _root(row[0]) if row else None
+
+    def _advance(self, name: str, sequence: int) -> None:
+        self._db.execute("INSERT OR IGNORE INTO sites (name) VALUES (?)", (name,))
+        (last,) = self._db.execute("SELECT sequence FROM sites WHERE name = ?", (name,)).fetchone()
+        if sequence <= last:
+            raise PeerError("the site has changed since this order was signed")
+
+    def publish(self, action: Publish, signed: bytes) -> list[str]:
+        """Make the root current, or else keep it as the draft and return what is missing."""
+        root = action.root
+        # Hashing takes too long to do under the lock. It lets publishing mend a damaged file.
+        damaged = {digest for digest in root.objects if not self._is_whole(root, digest)}
+        with self._writing() as db:
+            self._advance(root.name, action.sequence)
+            missing = [
+                digest
+                for digest in root.objects
+                if digest in damaged or not self.object_path(root.name, digest).exists()
+            ]
+            if missing:
+                query = "UPDATE sites SET draft = ?, draft_time = ? WHERE name = ?"
+                db.execute(query, (signed, time.time(), root.name))
+            else:
+                self._set(root.name, action.sequence, signed, root.options.description)
+        self.collect(root.name)
+        return missing
+
+    def _is_whole(self, root: Root, digest: str) -> bool:
+        try:
+            content = self.object_path(root.name, digest).read_bytes()
+        except FileNotFoundError:
+            return False
+        return len(content) == root.objects[digest] and object_hash(content) == digest
+
+    def _set(self, name: str, sequence: int, signed: bytes | None, description: str | None) -> None:
+        self._db.execute(
+            "UPDATE sites SET sequence = ?, root = ?, description = ?, draft = NULL WHERE name = ?",
+            (sequence, signed, description, name),
+        )
+
+    def upload(self, name: str, objects: list[bytes]) -> None:
+        row = self._db.execute("SELECT draft FROM sites WHERE name = ?", (name,)).fetchone()
+        draft = _root(row[0]) if row else None
+        folder = private_directory(self._folder / "objects" / name)
+        sync_directory(folder.parent)
+        sync_directory(self._folder)
+        for content in objects:
+            digest = object_hash(content)
+            if draft is None or draft.objects.get(digest) != len(content):
+                raise PeerError("an object is not part of the root that is being published")
+            write_atomically(folder / digest, content)
+
+    def unpublish(self, name: str, sequence: int) -> None:
+        with self._writing():
+            self._advance(name, sequence)
+            self._set(name, sequence, None, None)
+        self.collect(name)
+
+    def names(self) -> list[str]:
+        return [name for (name,) in self._db.execute("SELECT name FROM sites ORDER BY name")]
+
+    def collect(self, name: str) -> int:
+        """Delete what neither the root nor a live draft uses, and return the bytes freed."""
+        with self._writing() as db:
+            query = "UPDATE sites SET draft = NULL WHERE name = ? AND draft_time < ?"
+            db.execute(query, (name, time.time() - DRAFT_SECONDS))
+            row = db.execute("SELECT root, draft FROM sites WHERE name = ?", (name,)).fetchone()
+            kept = {digest for root in map(_root, row or ()) if root for digest in root.objects}
+            uploading = row is not None and row[1] is not None
+            freed = 0
+            for path in (self._folder / "objects" / name).glob("*"):
+                if path.name not in kept and not (uploading and path.suffix == ".partial"):
+                    freed += path.stat().st_size
+                    path.unlink()
+        return freed
+
+    def account(self, counts: Mapping[str, list[int]]) -> None:
+        with self._writing() as db:
+            db.executemany(
+                """INSERT INTO accounts VALUES (?, ?, ?) ON CONFLICT (name) DO UPDATE SET
+                responses = responses + excluded.responses,
+                sent_bytes = sent_bytes + excluded.sent_bytes""",
+                [(name, *count) for name, count in counts.items()],
+            )
+
+    def usage(self, name: str) -> Usage:
+        query = "SELECT sequence, root FROM sites WHERE name = ?"
+        sequence, signed = self._db.execute(query, (name,)).fetchone() or (0, None)
+        query = "SELECT responses, sent_bytes FROM accounts WHERE name = ?"
+        responses, sent = self._db.execute(query, (name,)).fetchone() or (0, 0)
+        root = _root(signed)
+        sizes = list(root.objects.values()) if root else []
+        return Usage(name, root is not None, sequence, len(sizes), sum(sizes), responses, sent)
