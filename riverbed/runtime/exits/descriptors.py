@@ -1,0 +1,67 @@
+"""Apply the policy to a bare descriptor, whatever it turns out to be."""
+
+from __future__ import annotations
+
+from ..flow.twins import plain
+from ..interpreter import posix
+from . import family, files, verdicts
+
+_KIND = 0o170000
+_FILE, _PIPE, _SOCKET, _DEVICE = 0o100000, 0o010000, 0o140000, 0o020000
+_STANDARD = {1: "standard output", 2: "standard error"}
+
+
+def is_file(descriptor: int) -> bool:
+    return bool(posix.fstat(descriptor).st_mode & _KIND == _FILE)
+
+
+def is_pipe(descriptor: int) -> bool:
+    return bool(posix.fstat(descriptor).st_mode & _KIND == _PIPE)
+
+
+def guard_write(descriptor: int) -> None:
+    """User data is about to be written here."""
+    descriptor = plain(descriptor)
+    status = posix.fstat(descriptor)
+    kind = status.st_mode & _KIND
+    if kind == _FILE:
+        if descriptor in _STANDARD:
+            verdicts.judge_storage("log", _STANDARD[descriptor])
+        files.guard_content(descriptor)
+    elif kind in (_PIPE, _SOCKET) and family.facts(status.st_ino)[family.OURS]:
+        guard_pipe(status.st_ino)
+    elif kind == _SOCKET and descriptor not in _STANDARD:
+        from . import connections
+
+        connections.of_descriptor(descriptor).guard_write()
+    elif kind != _DEVICE or status.st_rdev != posix.stat("/dev/null").st_rdev:
+        # Whoever reads a terminal or an outside pipe may keep it, as a universe does its log.
+        verdicts.judge_storage("log", _STANDARD.get(descriptor) or files.name_of(descriptor))
+
+
+def guard_pipe(inode: int) -> None:
+    reader = family.peer_of(inode)
+    family.record(reader, family.TAINTED)
+    if family.facts(reader)[family.UNTRACKED_READER]:
+        verdicts.judge("program", "input", verdicts.NO_RULE, permitted=False)
+
+
+def pipe_tainted(inode: int) -> bool:
+    facts = family.facts(inode)
+    return bool(facts[family.TAINTED] or not facts[family.OURS])
+
+
+def gave_user_data(descriptor: int) -> bool:
+    """Whether what was just read from here is user data."""
+    descriptor = plain(descriptor)
+    status = posix.fstat(descriptor)
+    kind = status.st_mode & _KIND
+    if kind == _FILE:
+        return files.label(descriptor) is not None
+    if kind == _PIPE:
+        return pipe_tainted(status.st_ino)
+    if kind == _SOCKET:
+        from . import connections
+
+        return connections.of_descriptor(descriptor).gave_user_data()
+    return False

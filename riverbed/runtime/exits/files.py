@@ -1,0 +1,101 @@
+"""Taint on files and on the names in a folder, kept in extended attributes."""
+
+from __future__ import annotations
+
+import errno
+
+from ..flow.twins import plain
+from ..interpreter import posix, to_bytes, to_text
+from . import verdicts
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+NAMESPACE = "user.riverbed."
+CONTENT = f"{NAMESPACE}content"
+NAMES = f"{NAMESPACE}names"
+# The stored format's version. Any value that is not known taints the whole file.
+WHOLE = b"1"
+BY_ROW = b"1 rows"
+_ABSENT = (errno.ENODATA, errno.ENOTSUP, errno.ENOENT, errno.ENOTDIR)
+
+
+def label(target: Any, attribute: str = CONTENT) -> bytes | None:
+    """The attribute of a path or descriptor. What cannot be read counts as tainted."""
+    if not hasattr(posix, "getxattr"):
+        return None
+    try:
+        return bytes(posix.getxattr(plain(target), attribute))
+    except OSError as error:
+        return None if error.errno in _ABSENT else WHOLE
+
+
+def path_tainted(path: Any) -> bool:
+    return label(path) is not None
+
+
+def _set_label(target: Any, attribute: str, value: bytes, name: str) -> None:
+    if label(target, attribute) in (WHOLE, value):
+        return
+    try:
+        try:
+            posix.setxattr(target, attribute, value)
+        except PermissionError:
+            # A file may be open for writing although its mode forbids that.
+            mode = posix.stat(target).st_mode
+            posix.chmod(target, mode | 0o200)
+            try:
+                posix.setxattr(target, attribute, value)
+            finally:
+                posix.chmod(target, mode)
+    except (OSError, AttributeError):
+        sink = "file that takes no extended attribute"
+        verdicts.judge(sink, name, verdicts.NO_RULE, permitted=False)
+
+
+def name_of(target: Any) -> str:
+    """A path or descriptor as a report may show it."""
+    if isinstance(target, int):
+        try:
+            target = posix.readlink(f"/proc/self/fd/{plain(target)}")
+        except OSError:
+            return f"descriptor {plain(target)}"
+    if verdicts.shown(target) == verdicts.HIDDEN or has_tainted_name(target):
+        return verdicts.HIDDEN
+    return to_text(target)
+
+
+def has_tainted_name(path: Any) -> bool:
+    """Whether any folder on the way to `path` holds a name made from user data."""
+    folder = absolute(path)
+    while folder:
+        folder = folder.rpartition(b"/")[0]
+        if label(folder or b"/", NAMES) is not None:
+            return True
+    return False
+
+
+def absolute(path: Any, folder: int | None = None) -> bytes:
+    whole = to_bytes(path)
+    if whole.startswith(b"/"):
+        return whole
+    if folder is None:
+        return bytes(posix.getcwdb()) + b"/" + whole
+    return b"/proc/self/fd/%d/%s" % (folder, whole)
+
+
+def guard_content(target: Any, sink: str = "file", value: bytes = WHOLE) -> None:
+    """User data is about to be written into the file at a path or descriptor."""
+    name = name_of(target) if verdicts.reports_storage() else ""
+    verdicts.judge_storage(sink, name)
+    _set_label(plain(target), CONTENT, value, name)
+
+
+def guard_name(path: Any, folder: int | None = None) -> None:
+    """User data is about to become the name of a file."""
+    parent = absolute(path, folder).rstrip(b"/").rpartition(b"/")[0] or b"/"
+    verdicts.judge_storage("file name", verdicts.HIDDEN)
+    # If there is no such folder, the call itself is about to fail.
+    if posix.access(parent, posix.W_OK):
+        _set_label(parent, NAMES, WHOLE, verdicts.HIDDEN)

@@ -1,0 +1,1 @@
+"""How taint is kept on values and carried from operands to results."""

@@ -1,0 +1,364 @@
+"""The hook before every call: `f(x)` is rewritten to `prepare(f)(x)`.
+
+A Python callee comes back unchanged, so it runs in the frame, and at the depth, that it always
+did. A native one comes back bound to its rule.
+"""
+
+from __future__ import annotations
+
+from ..interpreter import (
+    PYPY,
+    BuiltinType,
+    CodeType,
+    FunctionType,
+    MethodType,
+    ModuleType,
+    Namespace,
+    is_python_function,
+)
+from . import rules
+from .operators import HOOKS, each
+from .values import carries, chosen, register
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from ..interpreter import Function
+
+# Classes are keys here, and a program may make any number of them.
+_LARGEST_MEMO = 8192
+_MethodWrapperType = type([].__len__)
+_DESCRIPTORS = (type(str.join), type(str.__len__), type(vars(dict)["fromkeys"]))
+
+
+def _prepare_on_pypy(callee: Any) -> Any:
+    kind = type(callee)
+    if kind is MethodType:
+        inner = callee.__func__
+        if type(inner) is not FunctionType:
+            return _prepare_rebound(callee)
+        if type(inner.__code__) is CodeType:
+            return callee
+        rule = _methods[inner]
+    elif kind is FunctionType:
+        if type(callee.__code__) is CodeType:
+            return callee
+        rule = _unbound[callee]
+    elif kind is BuiltinType:
+        rule = _functions[callee]
+    elif kind is type:
+        rule = _classes[callee]
+    else:
+        rule = _rule_for_object(callee)
+    return callee if rule is None else MethodType(rule, callee)
+
+
+def _prepare_on_cpython(callee: Any) -> Any:
+    kind = type(callee)
+    if kind is FunctionType:
+        return callee
+    if kind is MethodType:
+        return callee if type(callee.__func__) is FunctionType else _prepare_rebound(callee)
+    if kind is BuiltinType or kind is _MethodWrapperType:
+        owner = type(callee.__self__)
+        if owner is ModuleType:
+            rule = _functions[callee]
+        elif type(owner) is type and owner is not type:
+            rule = _bound[owner][callee.__name__]
+        else:
+            rule = _rule_for_bound(callee)
+    elif kind is type:
+        rule = _classes[callee]
+    elif kind in _DESCRIPTORS:
+        rule = _unbound[callee]
+    else:
+        rule = (
+            _rule_for_bound(callee) if issubclass(kind, BuiltinType) else _rule_for_object(callee)
+        )
+    return callee if rule is None else MethodType(rule, callee)
+
+
+prepare = _prepare_on_pypy if PYPY else _prepare_on_cpython
+
+
+def _prepare_rebound(callee: Any) -> Any:
+    inner = prepare(callee.__func__)
+    return callee if inner is callee.__func__ else MethodType(inner, callee.__self__)
+
+
+class _Memo(dict):  # type: ignore[type-arg]
+    def __init__(self, find: Function) -> None:
+        self._find = find
+
+    def __missing__(self, key: Any) -> Any:
+        if len(self) >= _LARGEST_MEMO:
+            self.clear()
+        found = self[key] = self._find(key)
+        return found
+
+
+def _look_up(owner: str, name: str, default: Any) -> Any:
+    exact = f"{owner}.{name}"
+    if exact in RULES:
+        return RULES[exact]
+    if name in ("__repr__", "__str__", "__format__"):
+        return rules.method
+    return RULES.get(f"{owner}.*", default)
+
+
+def _rule_for_function(callee: Any) -> Any:
+    module = getattr(callee, "__module__", None) or "builtins"
+    rule = _look_up(module, callee.__name__, rules.function)
+    return rules.function if rule is rules.method else rule
+
+
+def _rule_for_method(owner: str, name: str) -> Any:
+    if owner.endswith(("Error", "Exception", "ExceptionGroup")):
+        owner = "BaseException"
+    rule = _look_up(owner, name, rules.stateful)
+    # The rules listed under `__new__` are for calls to the class.
+    return rules.method if name == "__new__" and rule is not None else rule
+
+
+def _rule_for_descriptor(callee: Any) -> Any:
+    owner, _, name = callee.__qualname__.rpartition(".")
+    return _rule_for_method(owner.rpartition(".")[2], name)
+
+
+def _rule_for_unbound(callee: Any) -> Any:
+    rule = _rule_for_descriptor(callee)
+    if rule is None:
+        return None
+    return _construct_new if callee.__name__ == "__new__" else rules.unbound(rule, MethodType)
+
+
+def _construct_new(callee: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """For `str.__new__(Markup, text)` and the like."""
+    if args and isinstance(args[0], type) and issubclass(args[0], (list, tuple, set, frozenset)):
+        return callee(*args, **kwargs)
+    return rules.function(callee, *args, **kwargs)
+
+
+def _rule_in(kind: Any, name: str) -> Any:
+    """The rule for the first native method of that name among the ancestors of `kind`."""
+    for ancestor in kind.__mro__:
+        if issubclass(type(vars(ancestor).get(name)), (BuiltinType, *_DESCRIPTORS)):
+            return _rule_for_method(ancestor.__name__, name)
+    return _rule_for_method(kind.__name__, name)
+
+
+def _rule_for_bound(callee: Any) -> Any:
+    owner, name = callee.__self__, callee.__name__
+    if owner is None or issubclass(type(owner), ModuleType):
+        return _rule_for_function(callee)
+    if not issubclass(type(owner), type) or (name != "__new__" and hasattr(type, name)):
+        return _for_class(_bound, type(owner))[name]
+    rule = _for_class(_bound, owner)[name]
+    return _construct_new if name == "__new__" and rule is not None else rule
+
+
+def _for_class(memo: _Memo, kind: Any) -> Any:
+    try:
+        return memo[kind]
+    except TypeError:  # Its metaclass made it unhashable.
+        return memo._find(kind)
+
+
+def _rule_for_class(kind: Any) -> Any:
+    if kind is type:
+        return rules.type_of
+    if issubclass(kind, (BaseException, type)) or is_python_function(kind.__new__):
+        return None
+    for ancestor in kind.__mro__[:-1]:
+        if "__new__" in vars(ancestor) or (
+            "__init__" in vars(ancestor) and not _is_python(vars(ancestor)["__init__"])
+        ):
+            rule = _look_up(ancestor.__module__, ancestor.__name__, rules.function)
+            if f"{ancestor.__module__}.{ancestor.__name__}" not in RULES:
+                rule = _look_up(ancestor.__name__, "__new__", rule)
+            if ancestor is kind:
+                return rules.function if rule is rules.method else rule
+            # A subclass may give its arguments another meaning.
+            return None if rule in (None, rules.iterating, _mapping) else rules.function
+    return RULES.get(f"{kind.__module__}.{kind.__name__}")
+
+
+def _is_python(member: Any) -> bool:
+    if type(member) is FunctionType:
+        return is_python_function(member)
+    return not issubclass(type(member), (BuiltinType, *_DESCRIPTORS))
+
+
+def _rule_for_object(callee: Any) -> Any:
+    if issubclass(type(callee), type):
+        return _for_class(_classes, callee)
+    return _for_class(_instances, type(callee))
+
+
+def _rule_for_instances(kind: Any) -> Any:
+    for ancestor in kind.__mro__:
+        if "__call__" in vars(ancestor):
+            # PyPy writes `operator` in Python, which is built in and so not rewritten.
+            if _is_python(vars(ancestor)["__call__"]) and ancestor.__module__ != "_operator":
+                return None
+            return _look_up(ancestor.__name__, "__call__", _call_object)
+    return None
+
+
+def _call_object(callee: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if callee in register:
+        return rules.from_user_data(callee, args, kwargs)
+    return rules.function(callee, *args, **kwargs)
+
+
+def _call_getter(callee: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """For `itemgetter` and `attrgetter`, which pick a part and compute nothing."""
+    result = callee(*args, **kwargs)
+    return chosen(result) if carries(callee.__reduce__()[1:]) else result
+
+
+def _call_method_by_name(callee: Any, target: Any, /) -> Any:
+    if PYPY:
+        return prepare(getattr(target, callee._method_name))(*callee._args, **callee._kwargs)
+    make, given = callee.__reduce__()
+    args = getattr(make, "args", ()) + given
+    return prepare(getattr(target, args[0]))(*args[1:], **getattr(make, "keywords", {}))
+
+
+def _call_partial(callee: Any, /, *args: Any, **kwargs: Any) -> Any:
+    return prepare(callee.func)(*callee.args, *args, **{**callee.keywords, **kwargs})
+
+
+def _applying(callee: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """For a callee that calls its first argument."""
+    return callee(*map(prepare, args[:1]), *args[1:], **kwargs)
+
+
+def _mapping(callee: Any, /, *args: Any, **kwargs: Any) -> Any:
+    return callee(*map(prepare, args[:1]), *map(each, args[1:]), **kwargs)
+
+
+def _iterating_or_calling(callee: Any, /, *args: Any) -> Any:
+    return callee(each(args[0])) if len(args) == 1 else _applying(callee, *args)
+
+
+def _accumulating(callee: Any, /, iterable: Any, func: Any = None, **kwargs: Any) -> Any:
+    return callee(each(iterable), HOOKS["add"] if func is None else prepare(func), **kwargs)
+
+
+def _grouping(callee: Any, /, iterable: Any, key: Any = None) -> Any:
+    return callee(each(iterable), prepare(key))
+
+
+def _substituting(callee: Any, /, repl: Any, string: Any, count: Any = 0) -> Any:
+    if not callable(repl):
+        return rules.matching(callee, repl, string, count)
+    from_user = carries(string) or callee.__self__ in register
+    return rules.method(callee, rules.calling_back(prepare(repl), from_user), string, count)
+
+
+def _writing_to(callee: Any, stream: Any, /) -> Any:
+    return callee(
+        Namespace(write=rules.calling_back(prepare(stream.write), carries(callee.__self__)))
+    )
+
+
+def _refusing(callee: Any, /, *args: Any, **kwargs: Any) -> Any:
+    from ..exits.verdicts import refuse_native_code
+
+    refuse_native_code("_cffi_backend", RuntimeError)
+    return rules.function(callee, *args, **kwargs)
+
+
+_functions = _Memo(_rule_for_function)
+_methods = _Memo(_rule_for_descriptor)
+_unbound = _Memo(_rule_for_unbound)
+_classes = _Memo(_rule_for_class)
+_instances = _Memo(_rule_for_instances)
+_bound = _Memo(lambda kind: _Memo(lambda name: _rule_in(kind, name)))
+
+
+def _names(owners: str, members: str = "*") -> list[str]:
+    return [f"{owner}.{member}" for owner in owners.split() for member in members.split()]
+
+
+# Native code that moves references or answers yes or no needs no rule. Whatever is not listed
+# gets `rules.function` or `rules.stateful`, so an omission can only over-taint.
+_UNTOUCHED = [
+    *_names("object type super bool slice property classmethod staticmethod function method"),
+    *_names("list tuple dict set frozenset deque defaultdict OrderedDict mappingproxy"),
+    *_names("dict_keys dict_values dict_items BaseException StopIteration"),
+    *_names("generator coroutine async_generator coroutine_wrapper module frame traceback cell"),
+    *_names("SimpleNamespace GenericAlias partial getset_descriptor member_descriptor AST"),
+    *_names("ReferenceType weakref ref ProxyType CallableProxyType weakproxy weakcallableproxy"),
+    *_names("lock RLock _local ContextVar Context Token SimpleQueue Future Task epoll poll"),
+    *_names("builtin_function_or_method builtin_function wrapper_descriptor method_descriptor"),
+    *_names("_lru_cache_wrapper FrameLocalsProxy _ThreadHandle SemLock"),
+    *_names("sys gc itertools atexit select _abc _ast _asyncio _collections _contextvars"),
+    *_names("_heapq _imp _signal _thread _typing _warnings _weakref __pypy__ pypyjit"),
+    *_names("builtins", "all any callable delattr dir filter globals hasattr id isinstance"),
+    *_names("builtins", "issubclass locals next anext aiter setattr vars breakpoint"),
+    *_names("builtins", "__build_class__ __import__ memoryview"),
+    *_names("typing", "TypeVar TypeVarTuple ParamSpec TypeAliasType Generic"),
+    *_names("_operator", "eq ne lt le gt ge is_ is_not not_ truth contains _compare_digest"),
+    *_names("_operator operator", "attrgetter itemgetter methodcaller"),
+    *_names("str bytes bytearray", "startswith endswith isalnum isalpha isascii isdecimal"),
+    *_names("str bytes bytearray", "isdigit isidentifier islower isnumeric isprintable isspace"),
+    *_names("str bytes bytearray", "istitle isupper __contains__ __eq__ __ne__"),
+    *_names("_codecs", "lookup lookup_error register register_error"),
+    *_names("_functools", "cmp_to_key"),
+    *_names("posix", "fspath"),
+]
+_TABLE: list[tuple[Any, list[str]]] = [
+    (None, _UNTOUCHED),
+    (rules.method, _names("str bytes bytearray memoryview int float complex range Struct")),
+    (rules.method, _names("Random _IOBase _RawIOBase _BufferedIOBase _TextIOBase UCD")),
+    (rules.method, _names("MultibyteCodec code _SSLContext")),
+    (rules.matching, _names("Pattern", "match fullmatch search findall finditer split scanner")),
+    (_substituting, _names("Pattern", "sub subn")),
+    (rules.stateful, _names("bytearray memoryview", "append insert __setitem__ __iadd__")),
+    (rules.stateful, _names("Random", "seed setstate") + _names("bytearray Struct", "__init__")),
+    (rules.consuming(rules.stateful), _names("bytearray array", "extend")),
+    (rules.consuming(rules.method), ["int.from_bytes"]),
+    (rules.consuming(rules.function), _names("builtins", "bytes sum")),
+    (rules.consuming(rules.function), _names("math", "fsum prod dist sumprod")),
+    (rules.joining, _names("str bytes bytearray", "join")),
+    (rules.making_buffer, ["builtins.bytearray", "array.array"]),
+    (rules.iterating, _names("builtins", "list tuple set frozenset sorted reversed zip min max")),
+    (rules.iterating, _names("list deque", "extend")),
+    (rules.numbering, ["builtins.enumerate"]),
+    (rules.function, ["itertools.count"]),
+    (rules.keyed, _names("dict OrderedDict mappingproxy list", "get pop __getitem__")),
+    (rules.keyed, _names("tuple deque", "__getitem__")),
+    (rules.searching, _names("list tuple deque", "index count") + _names("_bisect")),
+    (rules.storing, _names("dict OrderedDict", "setdefault __setitem__")),
+    (rules.adding, ["set.add"]),
+    (rules.attribute, ["builtins.getattr"]),
+    (rules.subscripting, _names("_operator", "getitem setitem")),
+    (rules.filling(0), _names("_BufferedIOBase Struct", "readinto readinto1 pack_into")),
+    (rules.filling(1), ["_struct.pack_into"]),
+    (rules.length, ["builtins.len"]),
+    (rules.text_of, ["builtins.str"]),
+    (rules.printing, ["builtins.print"]),
+    (rules.boxing, _names("zlib", "compressobj decompressobj _ZlibDecompressor")),
+    (rules.boxing, _names("_bz2", "BZ2Compressor BZ2Decompressor")),
+    (rules.boxing, _names("StringBuilder BytesBuilder UnicodeBuilder", "__new__")),
+    (rules.exact, _names("marshal", "dumps")),
+    (rules.undisguised, ["code.replace"]),
+    (rules.interning, ["sys.intern"]),
+    (_applying, ["_functools.reduce", "_operator.call", "itertools.starmap", "Context.run"]),
+    (_applying, _names("_thread", "start_new_thread")),
+    (_writing_to, ["array.tofile"]),
+    (_mapping, ["builtins.map"]),
+    (_iterating_or_calling, ["builtins.iter"]),
+    (_accumulating, ["itertools.accumulate"]),
+    (_grouping, ["itertools.groupby"]),
+    (_call_partial, ["partial.__call__"]),
+    (_call_getter, _names("itemgetter attrgetter", "__call__")),
+    (_call_method_by_name, ["methodcaller.__call__"]),
+    # PyPy's `ssl` takes a view of a buffer with this.
+    (rules.function, ["_cffi_backend._offset_in_bytes"]),
+    (_refusing, _names("_cffi_backend FFI Lib CLibrary")),
+]
+RULES: dict[str, Any] = {name: rule for rule, names in _TABLE for name in names}

@@ -1,0 +1,47 @@
+"""PyPy passes the names in `f(**mapping)` as bare strings; taint them again on arrival."""
+
+from __future__ import annotations
+
+import _thread
+
+from ..interpreter import PYPY
+from .twins import plain, twin
+from .values import tainted
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+_strategy: Any = __import__("__pypy__").strategy if PYPY else None
+
+
+class _InTransit(_thread._local):
+    names: Any = None
+
+
+_in_transit = _InTransit()
+
+
+def passing(mapping: Any) -> Any:
+    # Only a dict that keeps its keys as objects can hold a twin.
+    if type(mapping) is not dict or _strategy(mapping) == "ObjectDictStrategy":
+        _note_names(mapping)
+    return mapping
+
+
+def _note_names(mapping: Any) -> None:
+    if isinstance(mapping, dict):
+        _in_transit.names = {plain(name) for name in dict.keys(mapping) if tainted(name)}
+
+
+def received(named: Any) -> Any:
+    if _in_transit.names:
+        _taint_names(named)
+    return named
+
+
+def _taint_names(named: Any) -> None:
+    names, _in_transit.names = _in_transit.names, None
+    pairs = [(twin(name) if name in names else name, value) for name, value in named.items()]
+    named.clear()
+    named.update(pairs)

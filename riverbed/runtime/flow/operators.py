@@ -1,0 +1,278 @@
+"""What rewritten code calls in the place of operators, subscripts and f-strings.
+
+The hooks are short and free of loops, so that PyPy's JIT inlines them and keeps only a check of
+each operand's type.
+"""
+
+from __future__ import annotations
+
+import _operator
+
+from ..interpreter import MethodType, is_python_function
+from .twins import Buffer, Tainted, TaintedStr, handovers, plain, twin
+from .values import (
+    BUFFERS,
+    carries,
+    chosen,
+    inert,
+    mark,
+    mark_error,
+    mark_fresh,
+    taint_object,
+    tainted,
+)
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from ..interpreter import Function
+
+# Replacing a key means building the dict again.
+_LARGEST_REKEYED = 1024
+
+
+def _derived(result: Any) -> Any:
+    return mark_fresh(result) if issubclass(type(result), BUFFERS) else twin(result)
+
+
+def _binary(operate: Function) -> Function:
+    def hook(left: Any, right: Any) -> Any:
+        kind = type(left)
+        if kind is type(right) and (kind is int or kind is float or kind is str):
+            return operate(left, right)
+        result = operate(left, right)
+        if tainted(left) or tainted(right):
+            if result is left and issubclass(kind, BUFFERS):
+                taint_object(left)
+                return left
+            return _derived(result)
+        return Buffer(result) if type(result) is bytearray and result is not left else result
+
+    return hook
+
+
+def _unary(operate: Function) -> Function:
+    def hook(operand: Any) -> Any:
+        result = operate(operand)
+        return twin(result) if issubclass(type(operand), Tainted) else result
+
+    return hook
+
+
+def _addition(operate: Function) -> Function:
+    general = _binary(operate)
+
+    def hook(left: Any, right: Any) -> Any:
+        kind = type(left)
+        if kind is type(right) and (kind is int or kind is str or kind is float):
+            return left + right
+        if kind is TaintedStr and issubclass(type(right), str):
+            # PyPy tries the `__radd__` of `Markup` first only when the left side is exactly `str`.
+            return twin(plain(left) + right)
+        return general(left, each(right) if kind is list and operate is not _ADD else right)
+
+    return hook
+
+
+def _remainder(operate: Function) -> Function:
+    general = _binary(operate)
+
+    def hook(left: Any, right: Any) -> Any:
+        if not issubclass(type(left), (str, bytes, bytearray)):
+            return general(left, right)
+        if inert(left) and inert(right):
+            return left % right
+        before = handovers.count
+        try:
+            result = operate(left, right)
+        except Exception as error:
+            if tainted(left):
+                mark_error(error)
+            raise
+        if handovers.count != before or tainted(left) or carries(right):
+            return _derived(result)
+        return result
+
+    return hook
+
+
+def key_tainted(key: Any) -> bool:
+    kind = type(key)
+    if issubclass(kind, Tainted):
+        return True
+    return issubclass(kind, (tuple, slice, frozenset)) and carries(key)
+
+
+def item(container: Any, key: Any) -> Any:
+    result = container[key]
+    kind = type(container)
+    if issubclass(kind, BUFFERS):
+        return _buffer_part(container, result, key_tainted(key))
+    if type(key) is int or type(key) is str or not key_tainted(key):
+        return result
+    return _sliced(result) if type(key) is slice else chosen(result)
+
+
+def cut(container: Any, start: Any, stop: Any) -> Any:
+    result = container[start:stop]
+    by_user = issubclass(type(start), Tainted) or issubclass(type(stop), Tainted)
+    if issubclass(type(container), BUFFERS):
+        return _buffer_part(container, result, by_user)
+    return _sliced(result) if by_user else result
+
+
+def _sliced(part: Any) -> Any:
+    return [mark(member) for member in part] if type(part) is list else mark(part)
+
+
+def _buffer_part(buffer: Any, part: Any, by_user: bool) -> Any:
+    if by_user or tainted(buffer):
+        return mark_fresh(part)
+    return Buffer(part) if type(part) is bytearray else part
+
+
+def store(value: Any, container: Any, key: Any) -> None:
+    if issubclass(type(container), BUFFERS):
+        value = value if inert(value) else materialised(value)
+        if carries(value) or key_tainted(key):
+            taint_object(container)
+    elif not (type(key) is int or type(key) is str) and key_tainted(key):
+        container[key] = _sliced(value) if type(key) is slice else mark(value)
+        if issubclass(type(container), dict):
+            taint_key(container, key)
+        return
+    container[key] = value
+
+
+def materialised(value: Any) -> Any:
+    """Run an iterator to its end, so that its items can be searched for taint."""
+    return list(value) if hasattr(type(value), "__next__") else value
+
+
+class _KeyProbe:
+    """Finds the object that a dict holds as the key equal to a given one."""
+
+    __slots__ = ("found", "key")
+
+    def __init__(self, key: Any) -> None:
+        self.key = self.found = key
+
+    def __hash__(self) -> int:
+        return hash(self.key)
+
+    def __eq__(self, other: object) -> bool:
+        if other is self.key or other == self.key:
+            self.found = other
+            return True
+        return False
+
+
+def taint_key(mapping: Any, key: Any) -> None:
+    """A dict keeps its old key when given an equal one: exchange a clean key for the tainted."""
+    probe = _KeyProbe(key)
+    dict.__contains__(mapping, probe)
+    if not inert(probe.found) or len(mapping) > _LARGEST_REKEYED:
+        return
+    kind = type(mapping)
+    if is_python_function(kind.__setitem__):
+        return
+    root: Any = next((base for base in kind.__mro__ if base.__name__ == "OrderedDict"), dict)
+    pairs = [(twin(old) if old is probe.found else old, new) for old, new in root.items(mapping)]
+    # One native call does both steps, so that CPython lets no thread see the dict empty.
+    steps = [MethodType(root.clear, mapping), MethodType(MethodType(root.update, mapping), pairs)]
+    list(map(_operator.methodcaller("__call__"), steps))
+
+
+def each(iterable: Any) -> Any:
+    """What to iterate over instead, where the native iterator would drop the taint."""
+    if issubclass(type(iterable), BUFFERS) and not issubclass(type(iterable), Tainted):
+        return [twin(part) for part in iterable] if tainted(iterable) else iterable
+    return iterable
+
+
+class _Operand:
+    """The left side of `+=` and its kin, between its load and its store."""
+
+    __slots__ = ("value",)
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+
+class _Items:
+    """Takes the place of `x` in the target `x[key]`, which keeps Python's order of evaluation."""
+
+    __slots__ = ("container",)
+
+    def __init__(self, container: Any) -> None:
+        self.container = container
+
+    def __getitem__(self, key: Any) -> _Operand:
+        return _Operand(item(self.container, key))
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        store(value, self.container, key)
+
+
+class _Attributes:
+    """Takes the place of `x` in `x.name += y`."""
+
+    __slots__ = ("owner",)
+
+    def __init__(self, owner: Any) -> None:
+        object.__setattr__(self, "owner", owner)
+
+    def __getattribute__(self, name: str) -> _Operand:
+        return _Operand(getattr(object.__getattribute__(self, "owner"), name))
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        setattr(object.__getattribute__(self, "owner"), name, value)
+
+
+def field(value: Any, convert: Function | None, specification: str) -> Any:
+    """One replacement field of an f-string."""
+    if convert is None and type(specification) is str:
+        if not specification and (type(value) is str or type(value) is TaintedStr):
+            return value
+        if inert(value):
+            return format(value, specification)
+    before = handovers.count
+    text = format(value if convert is None else convert(value), specification)
+    if handovers.count != before or tainted(text) or tainted(specification) or carries(value):
+        return TaintedStr(str.__str__(text))
+    return text if type(text) is str else str.__str__(text)
+
+
+def concatenate(first: str, second: str, third: str = "", fourth: str = "") -> Any:
+    text = str.__add__(str.__add__(first, second), str.__add__(third, fourth))
+    if type(first) is type(second) is type(third) is type(fourth) is str:
+        return text
+    return twin(text)
+
+
+def _in_place(hook: Function) -> Function:
+    return lambda operand, right: hook(operand.value, right)
+
+
+_ADD = _operator.add
+HOOKS: dict[str, Any] = {
+    "item": item,
+    "cut": cut,
+    "store": store,
+    "each": each,
+    "items": _Items,
+    "attributes": _Attributes,
+    "field": field,
+    "concatenate": concatenate,
+    "slice": slice,
+    "str": str,
+    "repr": repr,
+    "ascii": ascii,
+    **{name: _unary(getattr(_operator, name)) for name in ("neg", "pos", "invert")},
+}
+for _name in "add sub mul matmul truediv floordiv mod pow lshift rshift and or xor".split():
+    _make = {"add": _addition, "mod": _remainder}.get(_name, _binary)
+    HOOKS[_name] = _make(getattr(_operator, _name, None) or getattr(_operator, f"{_name}_"))
+    HOOKS[f"i{_name}"] = _make(getattr(_operator, f"i{_name}"))
+    setattr(_Operand, f"__i{_name}__", _in_place(HOOKS[f"i{_name}"]))
