@@ -23,10 +23,12 @@ from hushkit.common.errors import UsageError
 from hushkit.common.net.address import Address, open_listener
 from hushkit.common.net.tls import ServerTls
 from hushkit.common.tables import ReadOptions, table_name
+from hushkit.splinter.apps.cli import app as applications
 from hushkit.splinter.client.connection import DEFAULT_TIMEOUT, Connection, connect
 from hushkit.splinter.warming import derived_tables
 
 app = typer.Typer()
+app.add_typer(applications, name="app")
 
 ProvidersFlag = Annotated[
     list[str], typer.Option("-p", "--provider", metavar="URL", help="A provider; give two or more.")

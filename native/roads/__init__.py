@@ -1,0 +1,1 @@
+"""Searches and cuts in road networks, for Splinter's routing application."""

@@ -1,0 +1,1 @@
+"""The case studies of the Splinter paper, as pages. They use only the public API."""

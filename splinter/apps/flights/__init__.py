@@ -1,0 +1,1 @@
+"""Flights, by route and months."""

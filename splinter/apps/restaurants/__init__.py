@@ -1,0 +1,1 @@
+"""Places to eat, by category and hexagon."""

@@ -1,0 +1,1 @@
+"""Exact shortest paths in two private rounds. docs/splinter/apps.md gives the method."""
