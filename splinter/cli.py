@@ -23,6 +23,7 @@ from hushkit.common.net.address import Address, open_listener
 from hushkit.common.net.tls import ServerTls
 from hushkit.common.tables import ReadOptions, table_name
 from hushkit.common.tables.flags import ReadFlag
+from hushkit.splinter.client.calculator import Untyped
 from hushkit.splinter.client.connection import DEFAULT_TIMEOUT, Connection, connect
 from hushkit.splinter.warming import derived_tables
 
@@ -143,7 +144,8 @@ def _connect(
     )
 
 
-@app.command()
+# So that a negative number is a parameter, and not an unknown flag.
+@app.command(context_settings={"ignore_unknown_options": True})
 def query(
     sql: Annotated[str, typer.Argument(metavar="SQL")],
     providers: ProvidersFlag,
@@ -170,10 +172,11 @@ def query(
 ) -> None:
     """Run a query. Values that WHERE compares against stay secret, and so does the answer."""
     with _connect(providers, token_file, tls_ca, timeout, check_answers) as database:
+        values = [Untyped(text) for text in parameters] if parameters else None
         if explain:
-            print(printable(str(database.explain(sql, parameters, sizes=sizes))))
+            print(printable(str(database.explain(sql, values, sizes=sizes))))
             return
-        cursor = database.execute(sql, parameters)
+        cursor = database.execute(sql, values)
         names = [column[0] for column in cursor.description or ()]
         print_rows(names, cursor.fetchall(), format, output)
 

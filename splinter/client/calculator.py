@@ -1,6 +1,8 @@
 """Work out expressions on the client: those over secrets, and those over fetched results."""
 
+import re
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 from decimal import Decimal
 from functools import cache
@@ -16,7 +18,17 @@ if TYPE_CHECKING:
 _CLOCKS = {"now": "now()", "today": "current_date", "current_date": "current_date"}
 _KEYWORDS = {"null": None, "true": True, "false": False}
 _ZONED = "TIMESTAMP WITH TIME ZONE"
+_NUMBER = re.compile(r"-?(0|[1-9]\d{0,17})(\.\d{1,18})?", re.ASCII)
 _UNKNOWN = object()
+
+
+class Untyped(str):
+    """A parameter from the command line: in a calculation, a number if it can be one."""
+
+    def as_number(self) -> object:
+        if not _NUMBER.fullmatch(self):
+            return str(self)
+        return Decimal(self) if "." in self else int(self)
 
 
 @cache
@@ -52,9 +64,11 @@ def _simple_value(node: Node, parameters: Sequence[object]) -> object:
 def evaluate(nodes: Sequence[Node], parameters: Sequence[object]) -> list[object]:
     values = [_simple_value(node, parameters) for node in nodes]
     hard = [place for place, value in enumerate(values) if value is _UNKNOWN]
-    if hard:
-        _, [row] = calculate([nodes[place] for place in hard], parameters)
-        for place, value in zip(hard, row, strict=True):
+    # Apart, if each may have to read its parameters in its own way.
+    apart = any(isinstance(parameter, Untyped) for parameter in parameters)
+    for places in [[place] for place in hard] if apart else filter(None, [hard]):
+        _, [row] = calculate([nodes[place] for place in places], parameters)
+        for place, value in zip(places, row, strict=True):
             values[place] = value
     return values
 
@@ -86,6 +100,10 @@ def calculate(
     """The types of `nodes`, and their values for each row of `slots`: a type and values each."""
     import duckdb
 
+    if any(isinstance(parameter, Untyped) for parameter in parameters):
+        with suppress(DataError):
+            return calculate(nodes, [Untyped(p).as_number() for p in parameters], slots)
+        parameters = [str(parameter) for parameter in parameters]
     used = {int(part.text) for node in nodes for part in walk(node) if part.op == "parameter"}
     bound = {f"p{place}": parameters[place] for place in used}
     columns = ["0"]

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from hushkit.splinter.client.calculator import calculate
 from hushkit.splinter.client.combining import Fetched, combine, result_type, sort_rows, value_of
-from hushkit.splinter.client.errors import IntegrityError, NotSupportedError
+from hushkit.splinter.client.errors import IntegrityError
 from hushkit.splinter.client.query import Query
 from hushkit.splinter.client.secrets import Secrets
 from hushkit.splinter.protocol.expressions import Node, walk
@@ -38,7 +38,6 @@ def finish(query: Query, secrets: Secrets, fetched: Fetched) -> Result:
     if having:
         rows = [row for row in rows if row[places[having[0]]]]
     sorts = [(places[sort.expression], sort) for sort in query.order]
-    _check_scalar([types[place] for place, _ in sorts])
     sort_rows(rows, sorts)
     shown = [places[node] for node in query.outputs]
     rows = [tuple(row[place] for place in shown) for row in rows]
@@ -67,19 +66,10 @@ def _slots(query: Query, fetched: Fetched) -> tuple[list[str], list[Row]]:
     return types + [result_type(each, parts[part]) for each, part in query.aggregates], rows
 
 
-def _check_scalar(types: list[str]) -> None:
-    if any(sql_type == "MAP" or sql_type.endswith("]") for sql_type in types):
-        raise NotSupportedError(
-            "TOPK and HISTOGRAM can be selected, but not sorted by or calculated with",
-            hint="Work with the lists and dictionaries in the result.",
-        )
-
-
 def _extend(
     types: list[str], rows: list[Row], nodes: list[Node], secrets: Secrets
 ) -> tuple[list[str], list[Row]]:
     used = {int(part.text) for node in nodes for part in walk(node) if part.op == "slot"}
-    _check_scalar([types[place] for place in used])
     slots = {place: (types[place], [row[place] for row in rows]) for place in used}
     more_types, values = calculate(nodes, secrets.parameters, slots)
     if not slots:

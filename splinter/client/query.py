@@ -6,6 +6,7 @@ Nothing here sees a parameter's value, and literals in WHERE never reach a `Shap
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from math import prod
+from typing import Any
 
 from msgspec.structs import replace
 from sqlglot import exp
@@ -49,9 +50,16 @@ from hushkit.splinter.protocol.shapes import (
     Top,
 )
 from hushkit.splinter.protocol.values import NUMBERS, family_of
+from hushkit.splinter.protocol.values import Family as Kind
 
 # With fewer lookups than this, one query for each clause always beats the search.
 SEARCH_FROM = 8
+_COARSER: dict[Any, str] = {
+    Kind.DATE: "date_trunc('month', {})",
+    Kind.TIMESTAMP: "date_trunc('month', {})",
+    Kind.TIME: "hour({})",
+    Kind.TEXT: "left({}, 1)",
+}
 _CLAUSES = ("expressions", "from_", "joins", "where", "group", "having", "order", "limit", "offset")
 
 
@@ -284,6 +292,26 @@ class _Analysis:
         query.order = [replace(s, expression=self._over_slots(s.expression)) for s in query.order]
         if not self._parts:
             self._part(query.groups)
+        self._check_collections()
+
+    def _check_collections(self) -> None:
+        query = self.query
+        collections = {
+            _slot(len(query.groups) + place)
+            for place, (aggregate, _) in enumerate(query.aggregates)
+            if (
+                aggregate.many
+                if isinstance(aggregate, Picked)
+                else aggregate.function == "histogram"
+            )
+        }
+        used = [node for node in query.outputs if node.op != "slot"]
+        used += [query.having or TRUE, *(sort.expression for sort in query.order)]
+        if any(part in collections for node in used for part in walk(node)):
+            raise NotSupportedError(
+                "TOPK and HISTOGRAM can be selected, but not sorted by or calculated with",
+                hint="Work with the lists and dictionaries in the result.",
+            )
 
     def _over_slots(self, node: Node) -> Node:
         groups = self.query.groups
@@ -353,19 +381,20 @@ class _Analysis:
     def _check_ranges(self, ranged: set[Node]) -> None:
         """Where the listing shows that providers would refuse, refuse without telling them."""
         columns = filter(None, map(self.scope.column, ranged))
-        wide = sorted(column.name for column in columns if not column.few_values)
+        wide = sorted((c for c in columns if not c.few_values), key=lambda column: column.name)
         if len(wide) > 1 and self.where is None and len(self.scope.sources) == 1:
+            coarser = _COARSER.get(family_of(wide[0].type), "floor({} / 100)").format(wide[0].name)
             raise NotSupportedError(
                 f"secret ranges on several columns need all but one to have at most {FEW_VALUES} "
-                f"distinct values, and {' and '.join(wide)} have more",
-                hint=f"Put one range in PUBLIC(...), or coarsen it: PUBLIC({wide[0]} // 100) "
+                f"distinct values, and {' and '.join(column.name for column in wide)} have more",
+                hint=f"Put one range in PUBLIC(...), or coarsen it: PUBLIC({coarser}) "
                 "BETWEEN ? AND ?.",
             )
 
 
 def _room(tables: int) -> int:
     """Each table's part of the catalogue: one of a few sizes, so that queries share tables."""
-    return CATALOGUE_BYTES >> max(2, (tables - 1).bit_length())
+    return CATALOGUE_BYTES >> (0 if tables == 1 else max(2, (tables - 1).bit_length()))
 
 
 def _encode_shapes(terms: list[Term]) -> None:

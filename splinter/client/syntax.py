@@ -24,6 +24,7 @@ logging.getLogger("sqlglot").addHandler(logging.NullHandler())
 
 class _Parser(DuckDBParser):
     FUNCTIONS: ClassVar = {}
+    EXTRACT_FUNCTIONS: ClassVar = {}
     FUNCTION_PARSERS: ClassVar = {
         name: DuckDBParser.FUNCTION_PARSERS[name] for name in _SPECIAL_SYNTAX
     }
@@ -38,7 +39,7 @@ def parse(sql: str) -> tuple[exp.Select, int]:
         if not tokens or tokens[0].token_type not in _STARTS:
             raise _not_one_select()
         top = _take_top(tokens)
-        statements = [s for s in _Parser(dialect=_DIALECT).parse(tokens, sql) if s is not None]
+        parsed = _Parser(dialect=_DIALECT).parse(tokens, sql)
     except ParseError as error:
         first = error.errors[0] if error.errors else {}
         raise ProgrammingError(
@@ -46,6 +47,7 @@ def parse(sql: str) -> tuple[exp.Select, int]:
         ) from None
     except SqlglotError:
         raise ProgrammingError(_UNCLOSED) from None
+    statements = [each for each in parsed if each and not isinstance(each, exp.Semicolon)]
     if len(statements) != 1 or not isinstance(select := statements[0], exp.Select):
         raise _not_one_select()
     if top is not None:

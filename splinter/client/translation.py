@@ -90,8 +90,9 @@ def display(node: Node, qualifiers: Sequence[str] = ()) -> str:
         if part.op == "column":
             name = part.text if part.text.isidentifier() else identifier(part.text)
             return f"{qualifiers[part.source]}.{name}" if len(qualifiers) > 1 else name
-        if part.op == "public":
-            return f"PUBLIC({display(part.args[0], qualifiers)})"
+        if part.op in ("public", "call"):
+            arguments = ", ".join(display(argument, qualifiers) for argument in part.args)
+            return f"{part.text or 'PUBLIC'}({arguments})"
         return "?" if part.op == "parameter" else None
 
     try:

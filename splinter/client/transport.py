@@ -1,10 +1,14 @@
 """HTTP to the providers. Requests all go out before any answer is read, so no thread is needed."""
 
 import http.client
+import io
+import socket
 import ssl
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
+from typing import Any
 from urllib.parse import urlsplit
 
 from hushkit.common.console.messages import printable
@@ -19,7 +23,6 @@ from hushkit.splinter.protocol import messages
 
 _REFUSAL_BYTES = 4096
 _CONNECT_SECONDS = 15.0
-_READ_BYTES = 1 << 20
 
 
 class StaleError(OperationalError):
@@ -31,6 +34,35 @@ _ERRORS: dict[int, type[DatabaseError]] = {
     messages.BAD_QUERY: ProgrammingError,
     messages.TOO_COSTLY: NotSupportedError,
 }
+
+
+class _TimedReader(io.RawIOBase):
+    """One deadline for a whole answer, which a provider cannot put off by trickling bytes."""
+
+    def __init__(self, connection: socket.socket, deadline: float) -> None:
+        self._connection = connection
+        self._stream = connection.makefile("rb", buffering=0)
+        self._deadline = deadline
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int | None:
+        if (left := self._deadline - time.monotonic()) <= 0:
+            raise TimeoutError
+        self._connection.settimeout(left)
+        return self._stream.readinto(buffer)
+
+    def close(self) -> None:
+        self._stream.close()
+        super().close()
+
+
+class _TimedResponse(http.client.HTTPResponse):
+    def __init__(self, deadline: float, connection: socket.socket, **options: Any) -> None:
+        super().__init__(connection, **options)
+        self.fp.close()
+        self.fp = io.BufferedReader(_TimedReader(connection, deadline))
 
 
 class Link:
@@ -98,29 +130,23 @@ class Link:
         self._write(timeout)
 
     def receive(self, limit: int, timeout: float) -> bytes:
-        deadline = time.monotonic() + timeout
+        self._http.response_class = partial(_TimedResponse, time.monotonic() + timeout)  # type: ignore[assignment]
         with self._blamed(timeout):
             try:
-                connection, response = self._http.sock, self._http.getresponse()
+                response = self._http.getresponse()
             except (ConnectionError, ssl.SSLEOFError):
                 self._write_again(timeout)
-                connection, response = self._http.sock, self._http.getresponse()
+                response = self._http.getresponse()
             limit = limit if response.status == 200 else _REFUSAL_BYTES
-            body = bytearray()
             with response:
-                while len(body) <= limit and (chunk := response.read1(_READ_BYTES)):
-                    body += chunk
-                    if not response.isclosed():
-                        connection.settimeout(max(deadline - time.monotonic(), 1e-6))
-                    if time.monotonic() > deadline:
-                        raise TimeoutError
+                body = response.read(limit + 1)
                 if response.length and len(body) <= limit:
                     raise http.client.IncompleteRead(b"")
         if response.status != 200:
-            raise self._refusal(response.status, bytes(body))
+            raise self._refusal(response.status, body)
         if len(body) > limit:
             raise self.malformed()
-        return bytes(body)
+        return body
 
     def malformed(self) -> OperationalError:
         return OperationalError(f"provider {self.url} sent a malformed answer")

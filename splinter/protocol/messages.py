@@ -89,7 +89,7 @@ class Read(Record, frozen=True):
     method: Method
     span: _Positive
     share_bits: int  # 1 (XOR), 64 or 128
-    shares: tuple[bytes, ...]
+    shares: Annotated[tuple[bytes, ...], msgspec.Meta(min_length=1, max_length=MAX_LOOKUPS)]
 
 
 class LookupRequest(Record, frozen=True):
@@ -98,7 +98,7 @@ class LookupRequest(Record, frozen=True):
     edition: bytes | None
     tables: _Tables
     digests: tuple[bytes, ...]
-    reads: tuple[Read, ...]
+    reads: Annotated[tuple[Read, ...], msgspec.Meta(max_length=MAX_LOOKUPS)]
 
 
 class Refusal(Record, frozen=True):

@@ -22,6 +22,7 @@ from hushkit.splinter.provider.entries import check_size
 _SMALLEST_BLOCK = 96
 _LARGEST_BLOCK = 384
 _USUAL_FENCE_BYTES = 4
+_USUAL_ROOM = 16 << 10
 
 
 @dataclass
@@ -78,7 +79,7 @@ def slots(sheet: Matrix, entry_bytes: int) -> Matrix:
 
 def _usual_capacity(entries: Matrix, room: int) -> int:
     count, width = entries.shape
-    wanted = -(-count * _USUAL_FENCE_BYTES // room)
+    wanted = -(-count * _USUAL_FENCE_BYTES // min(room, _USUAL_ROOM))
     return max(1, _SMALLEST_BLOCK // width, min(wanted, _LARGEST_BLOCK // width))
 
 

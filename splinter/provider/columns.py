@@ -7,9 +7,8 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from hushkit.splinter.protocol.catalogue import Coding, bytes_for
+from hushkit.splinter.protocol.catalogue import MAX_COMPARED_BYTES, Coding, bytes_for
 from hushkit.splinter.protocol.values import (
-    HASHED_BYTES,
     MAGNITUDE_BITS,
     STRINGS,
     Family,
@@ -94,7 +93,7 @@ def _encode_numbers(ordinals: NDArray[Any], sql_type: str) -> Coded:
 
 
 def _encode_strings(strings: list[bytes], sql_type: str, hashable: bool) -> Coded:
-    hashing = hashable and max(map(len, strings), default=0) > HASHED_BYTES
+    hashing = hashable and max(map(len, strings), default=0) > MAX_COMPARED_BYTES
     if hashing:
         strings = [hashed(string) for string in strings]
     lengths = np.fromiter(map(len, strings), np.int64, len(strings))

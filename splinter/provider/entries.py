@@ -7,14 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hushkit.common.console.sizes import format_size
-from hushkit.common.errors import UsageError
 from hushkit.splinter.protocol.catalogue import Field, bytes_for
-from hushkit.splinter.protocol.shapes import FEW_VALUES, Sort, Top
+from hushkit.splinter.protocol.shapes import FEW_VALUES
 from hushkit.splinter.protocol.values import STRINGS, Family, family_of
 from hushkit.splinter.provider.columns import Coded, encode, fetch_sql, with_dictionary
 from hushkit.splinter.provider.errors import TooCostlyError
+from hushkit.splinter.provider.ranking import select_top
 from hushkit.splinter.provider.totals import Total, plan_totals
-from hushkit.splinter.provider.workspace import SMALLER, Workspace
+from hushkit.splinter.provider.workspace import SMALLER, Workspace, grouped
 
 _ENTRIES = "temp.main.entries"
 # What a fetched value takes besides its own bytes, as a Python object or in numpy's copies.
@@ -51,9 +51,9 @@ def compute_entries(space: Workspace, max_bytes: int) -> Entries:
     if shape.top is None:
         totals, measure_types = plan_totals(space)
         columns = grouping
-        statement = _grouped(space, grouping, [total.sql for total in totals])
+        statement = grouped(space.rows, grouping, [total.sql for total in totals])
     else:
-        columns, statement = _select_top(space, shape.top, grouping)
+        columns, statement = select_top(space, shape.top, grouping)
     types = space.types(columns)
     names = [f"c{place}" for place in range(len(columns) + len(totals))]
     space.cursor.execute(
@@ -70,46 +70,6 @@ def compute_entries(space: Workspace, max_bytes: int) -> Entries:
     entries = Entries(count, key_order, keys, groups, values, measure_types)
     _fetch_totals(space, entries, dict(zip(names[len(columns) :], totals, strict=True)), max_bytes)
     return entries
-
-
-def _grouped(space: Workspace, grouping: list[str], aggregates: list[str]) -> str:
-    places = ", ".join(str(place + 1) for place in range(len(grouping)))
-    rest = f"GROUP BY {places}" if grouping else "HAVING count(*) > 0"
-    return f"SELECT {', '.join(grouping + aggregates)} FROM {space.rows} {rest}"
-
-
-def _direction(sort: Sort) -> str:
-    return f"{'DESC' if sort.descending else 'ASC'} NULLS {'FIRST' if sort.nulls_first else 'LAST'}"
-
-
-def _select_top(space: Workspace, top: Top, grouping: list[str]) -> tuple[list[str], str]:
-    values = [space.sql(node) for node in top.values]
-    if not top.rows:
-        if len(top.order) != 1 or top.payload or top.count != 1:
-            raise UsageError("MIN and MAX take one expression")
-        extreme = f"{'max' if top.order[0].descending else 'min'}({values[0]})"
-        return grouping + values, _grouped(space, grouping, [extreme])
-    row_numbers = [f"t{number}.rowid" for number in range(len(space.tables))]
-    columns = grouping + values + row_numbers
-    selection = f"SELECT {', '.join(columns)} FROM"
-    if top.count is None:
-        if space.shape.ranged:
-            raise UsageError("rows in a secret range need a LIMIT")
-        return columns, f"{selection} {space.rows}"
-    order = [(space.sql(sort.expression), _direction(sort)) for sort in top.order]
-    order += [(number, "ASC NULLS FIRST") for number in row_numbers]
-    if len(row_numbers) > 1:
-        partition = f"PARTITION BY {', '.join(grouping)}" if grouping else ""
-        window = f"{partition} ORDER BY {', '.join(map(' '.join, order))}"
-        return (
-            columns,
-            f"{selection} {space.rows} QUALIFY row_number() OVER ({window}) <= {top.count}",
-        )
-    # A heap for each key is ten times faster than the window, which sorts every row.
-    sort_key = ", ".join(f"{sql}, '{direction}'" for sql, direction in order)
-    best = f"min_by(t0.rowid, create_sort_key({sort_key}), {top.count}) AS best"
-    chosen = f"SELECT unnest(best) FROM ({_grouped(space, grouping, [best])})"
-    return columns, f"{selection} {space.sources} WHERE t0.rowid IN ({chosen})"
 
 
 def _checked_count(space: Workspace, names: list[str], types: list[str], max_bytes: int) -> int:
@@ -171,8 +131,9 @@ def _fetch_totals(
         bits = int(most or 0).bit_length()
         for low in range(0, max(bits, 1), size):
             check_size(entries.count * _NUMBER_BYTES * len(entries.sums), max_bytes)
-            part = f"({name} // {1 << low})" if low else name
-            part += f" % {1 << size}" * (low + size < bits)
+            # Shifts, since dividing 128-bit numbers is slow.
+            part = f"(abs({name}) >> {low}) & {(1 << size) - 1}"
+            part = name if bits <= size else f"({part})::BIGINT * sign({name})"
             sums = _fetch(space, f"coalesce({part}, 0)::BIGINT")
             magnitudes = np.abs(sums)
             bound = magnitudes.sum() if space.shape.ranged else magnitudes.max(initial=0)

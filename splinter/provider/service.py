@@ -3,8 +3,9 @@
 import asyncio
 import math
 import time
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from itertools import islice
 
 from aiohttp import web
@@ -28,6 +29,7 @@ BODY_SECONDS = 60
 MAX_WAITING_BUILDS = 32
 MAX_BUFFERED_BYTES = 512 << 20
 _INLINE_COST = 8 << 20  # below this, handing over to a thread costs more than it saves
+_SMALL_BYTES = 256 << 10
 _SLICE_COST = 256 << 20
 _STATUSES = {StaleError: messages.STALE, TooCostlyError: messages.TOO_COSTLY, BusyError: 503}
 
@@ -36,6 +38,20 @@ _Route = Callable[[bytes], Awaitable[bytes]]
 
 def _refusal(status: int, message: str, hint: str | None = None) -> web.Response:
     return web.Response(status=status, body=messages.encode(Refusal(message, hint)))
+
+
+async def _deliver(request: web.Request, answer: bytes) -> web.Response:
+    """Send a large answer now, so that a client that never reads it cannot keep it in memory."""
+    response = web.Response(body=answer)
+    if len(answer) > _SMALL_BYTES:
+        try:
+            async with asyncio.timeout(BODY_SECONDS):
+                await response.prepare(request)
+                await response.write_eof()
+        except (TimeoutError, ConnectionError):
+            if request.transport:
+                request.transport.abort()
+    return response
 
 
 class Provider:
@@ -109,29 +125,34 @@ class Provider:
 
         return handle
 
-    def _reserve(self, size: int) -> None:
+    @contextmanager
+    def _holding(self, size: int) -> Iterator[None]:
+        """Count large messages against a bound. Small ones get through whatever others hold."""
+        size *= size > _SMALL_BYTES
         if self._buffered + size > MAX_BUFFERED_BYTES:
             raise BusyError("it is too busy", hint="Try again shortly.")
         self._buffered += size
+        try:
+            yield
+        finally:
+            self._buffered -= size
 
     async def _answer(self, request: web.Request, route: _Route) -> web.Response:
         size = request.content_length or messages.MAX_REQUEST_BYTES * request.body_exists
         if size > messages.MAX_REQUEST_BYTES:
             return _refusal(413, f"a request is at most {format_size(messages.MAX_REQUEST_BYTES)}")
         try:
-            self._reserve(size)
-            try:
+            with self._holding(size):
                 async with asyncio.timeout(BODY_SECONDS):
                     body = await request.read()
-                return web.Response(body=await route(body))
-            finally:
-                self._buffered -= size
+                answer = await route(body)
+            with self._holding(len(answer)):
+                return await _deliver(request, answer)
         except TimeoutError:
             return _refusal(408, "the request came too slowly")
         except Error as error:
-            return _refusal(
-                _STATUSES.get(type(error), messages.BAD_QUERY), error.message, error.hint
-            )
+            status = _STATUSES.get(type(error), messages.BAD_QUERY)
+            return _refusal(status, error.message, error.hint)
 
     async def _report(self, request: web.Request) -> web.Response:
         if (refusal := self._turn_away(request)) is not None:
@@ -174,11 +195,8 @@ class Provider:
         if request.digests != tuple(table.digest for table in tables):
             raise StaleError("the catalogue has changed")
         cost, size = self._measure(request, tables)
-        self._reserve(size)
-        try:
+        with self._holding(size):
             return await self._scan(request, tables, cost)
-        finally:
-            self._buffered -= size
 
     def _measure(self, request: LookupRequest, tables: list[DerivedTable]) -> tuple[int, int]:
         cost = size = lookups = 0

@@ -16,8 +16,10 @@ from hushkit.splinter.protocol.values import Family, family_of
 
 _DIGEST_ROWS = 1 << 20
 _SAMPLE_ROWS = 50_000
-_LOCKS = """
+# Keys of up to 18 bits in all are grouped in an array, which is faster than hashing them.
+_SETTINGS = """
     SET TimeZone = 'UTC'; SET error_on_division_by_zero = false; SET temp_directory = '';
+    SET perfect_ht_threshold = 18;
     SET autoinstall_known_extensions = false; SET autoload_known_extensions = false;
     SET enable_external_access = false; SET lock_configuration = true;
 """
@@ -45,7 +47,7 @@ class Snapshot:
             self.tables[name] = self._describe(name)
         used = self._one("SELECT sum(memory_usage_bytes) FROM duckdb_memory()")
         self.database.execute(f"SET threads = {threads}; SET memory_limit = '{used + work_bytes}B'")
-        self.database.execute(_LOCKS.replace("SET ", "SET GLOBAL "))
+        self.database.execute(_SETTINGS.replace("SET ", "SET GLOBAL "))
 
     def _one(self, statement: str) -> Any:
         return self.database.execute(statement).fetchall()[0][0]

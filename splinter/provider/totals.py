@@ -69,7 +69,10 @@ def plan_totals(space: Workspace) -> tuple[list[Total], list[str]]:
     totals = [Total(0, "rows", 0, "count(*)")]
     for place, measure in enumerate(space.shape.measures):
         sql, sql_type = expressions[place], types[place]
-        totals.append(Total(place, "count", 0, f"count({sql})"))
+        # Each further aggregate widens the hash table, and a column's NULLs are quick to count.
+        plain = measure.expression.op == "column" and len(space.tables) == 1
+        complete = plain and space.one_row([f"count(*) = count({sql})"], space.sources)[0]
+        totals.append(Total(place, "count", 0, "count(*)" if complete else f"count({sql})"))
         if measure.power == 0:
             continue
         if family_of(sql_type) not in NUMBERS:

@@ -29,7 +29,8 @@ class Workspace:
         for number, source in enumerate(shape.sources[1:], 1):
             on = self.sql(source.on) if source.on else "TRUE"
             self.sources += f" {source.join} JOIN main.{identifier(source.table)} t{number} ON {on}"
-        self.rows = self.sources + (f" WHERE {self.sql(shape.where)}" if shape.where else "")
+        self.filter = f" WHERE {self.sql(shape.where)}" if shape.where else ""
+        self.rows = self.sources + self.filter
 
     def sql(self, node: Node) -> str:
         return render(node, self._column)
@@ -57,6 +58,12 @@ class Workspace:
 
     def one_row(self, selection: Sequence[str], rows: str) -> tuple[Any, ...]:
         return self.cursor.execute(f"SELECT {', '.join(selection)} FROM {rows}").fetchall()[0]
+
+
+def grouped(rows: str, grouping: Sequence[str], aggregates: Sequence[str]) -> str:
+    places = ", ".join(str(place + 1) for place in range(len(grouping)))
+    rest = f"GROUP BY {places}" if grouping else "HAVING count(*) > 0"
+    return f"SELECT {', '.join([*grouping, *aggregates])} FROM {rows} {rest}"
 
 
 @contextmanager

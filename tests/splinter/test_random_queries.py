@@ -1,7 +1,5 @@
 """Random tables and queries give DuckDB's answers."""
 
-import os
-
 import pytest
 
 from hushkit import splinter
@@ -9,8 +7,6 @@ from hushkit.splinter.client import query
 from tests.splinter.generators import Generator
 from tests.splinter.oracle import assert_same, oracle
 from tests.splinter.providers import running, urls
-
-FIRST_SEED = int(os.environ.get("SPLINTER_SEED", "0"))
 
 
 def compare_random_queries(folder, seed, rows, count):
@@ -40,9 +36,9 @@ def compare_random_queries(folder, seed, rows, count):
 
 @pytest.mark.parametrize(("rows", "count"), [(0, 15), (1, 15), (40, 60), (900, 60)])
 def test_answers_match_duckdb(tmp_path, rows, count):
-    compare_random_queries(tmp_path, FIRST_SEED + rows, rows, count)
+    compare_random_queries(tmp_path, rows, rows, count)
 
 
 def test_answers_match_duckdb_when_the_catalogue_cannot_list_every_fence(tmp_path, monkeypatch):
     monkeypatch.setattr(query, "_room", lambda tables: 1200)
-    compare_random_queries(tmp_path, FIRST_SEED + 7, 2500, 70)
+    compare_random_queries(tmp_path, 7, 2500, 70)

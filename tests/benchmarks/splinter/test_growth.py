@@ -1,0 +1,81 @@
+"""Time and memory at ten times the size, against what n log n allows."""
+
+import math
+import threading
+import time
+
+import psutil
+import pytest
+
+from hushkit import splinter
+from tests.benchmarks.splinter import datasets
+from tests.splinter.oracle import save
+
+KEY_QUERIES = {
+    "equality": ("SELECT sum(amount) FROM keys WHERE id = ?", [7919]),
+    "range sum": ("SELECT sum(amount) FROM keys WHERE id BETWEEN ? AND ?", [10**6, 10**9]),
+    "range max": ("SELECT max(amount) FROM keys WHERE id BETWEEN ? AND ?", [10**6, 10**9]),
+}
+FLIGHT_QUERIES = {
+    "average": (datasets.FLIGHT_AVERAGE, [3, 1, 2]),
+    "cheapest": (datasets.FLIGHT_CHEAPEST, [1, 2]),
+}
+
+
+def distinct_keys(folder, count):
+    scattered = f"(i * 7654321 % {count}) * 7919 AS id, (hash(i) % 100000)::INT AS amount"
+    return save(folder, "keys", f"SELECT {scattered} FROM range({count}) t(i)")
+
+
+def measure(bench, path, queries):
+    figures, started = {}, time.perf_counter()
+    with datasets.providers([path], 2, "--threads=1") as (children, urls):
+        figures["load, s"] = time.perf_counter() - started
+        process, sizes, done = psutil.Process(children[0].process.pid), [], threading.Event()
+
+        def watch():
+            while not done.wait(0.02):
+                sizes.append(process.memory_info().rss)
+
+        watcher = threading.Thread(target=watch)
+        watcher.start()
+        try:
+            with splinter.connect(urls) as database:
+                for name, query in queries.items():
+
+                    def run(query=query):
+                        return database.execute(*query)
+
+                    figures[f"{name} first, s"] = bench.time(run, repeats=1, warm_up=0).best
+                    figures[f"{name} cached, ms"] = 1000 * bench.time(run, repeats=9).median
+                    result = run()
+                    assert result.fetchall()[0][0] is not None
+                    figures[f"{name} bytes"] = (
+                        result.stats.bytes_sent[0] + result.stats.bytes_received[0]
+                    )
+        finally:
+            done.set()
+            watcher.join()
+    return figures | {"peak memory, MiB": max(sizes) / 2**20}
+
+
+@pytest.mark.parametrize(
+    ("name", "make", "size", "queries"),
+    [
+        ("rows", datasets.flights, 6_100_000, FLIGHT_QUERIES),
+        ("keys", distinct_keys, 10**6, KEY_QUERIES),
+    ],
+    ids=["rows", "keys"],
+)
+def test_growth(bench, tmp_path, name, make, size, queries):
+    small, large = (measure(bench, make(tmp_path, n), queries) for n in (size, 10 * size))
+    allowed = 10 * math.log(10 * size) / math.log(size)
+    for figure in small:
+        bench.record(
+            f"splinter {size:,} to {10 * size:,} {name}: {figure}",
+            large[figure] / small[figure],
+            "x",
+            at_most=round(allowed, 2),
+            small=round(small[figure], 3),
+            large=round(large[figure], 3),
+        )

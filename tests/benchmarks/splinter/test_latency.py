@@ -1,0 +1,71 @@
+"""The paper's two flight queries against DuckDB's plain work, one thread each."""
+
+from functools import partial
+
+import pytest
+
+from hushkit import splinter
+from tests.benchmarks.splinter import datasets
+from tests.splinter.oracle import assert_same, oracle
+from tests.support.benchmark import Timing
+
+REPEATS = 5
+QUERIES = {
+    "average": (
+        datasets.FLIGHT_AVERAGE,
+        ["3", "1", "2"],
+        "SELECT month, origin, dest, avg(price) FROM flights GROUP BY ALL",
+    ),
+    "cheapest": (
+        datasets.FLIGHT_CHEAPEST,
+        ["1", "2"],
+        "SELECT origin, dest, min_by(flight_no, price, 10) FROM flights GROUP BY ALL",
+    ),
+}
+
+
+@pytest.fixture(scope="module", params=["INTEGER", "VARCHAR"])
+def served(request, tmp_path_factory):
+    """Each first query needs a table of its own, or it would find the cache warm."""
+    path = datasets.flights(tmp_path_factory.mktemp("flights"), airport=request.param)
+    copies = [f"--table=flights{number}={path}" for number in range(REPEATS)]
+    flags = [*copies, "--threads=1", "--rate-limit=0"]
+    with datasets.providers([], 2, *flags) as (_, urls), splinter.connect(urls) as database:
+        yield database, oracle({"flights": path}), request.param
+
+
+def in_turn(bench, ours, theirs, turns):
+    """Alternate the two, so that both meet the same noise."""
+    seconds = [
+        [bench.time(function, repeats=1, warm_up=0).best for function in (partial(ours, n), theirs)]
+        for n in turns
+    ]
+    return [Timing(list(column)) for column in zip(*seconds, strict=True)]
+
+
+@pytest.mark.parametrize("name", QUERIES)
+def test_flight_query(bench, served, name):
+    database, plain, airport = served
+    sql, parameters, group_by = QUERIES[name]
+
+    def private(copy):
+        return database.execute(sql.replace("flights", f"flights{copy}"), parameters).fetchall()
+
+    def grouping():
+        plain.execute(f"CREATE OR REPLACE TEMP TABLE g AS {group_by}")
+
+    grouping()
+    first = in_turn(bench, private, grouping, range(REPEATS))
+    cached = in_turn(bench, private, lambda: plain.execute(sql, parameters).fetchall(), [0] * 40)
+    expected = plain.execute(sql.replace("BY price", "BY price, rowid"), parameters).fetchall()
+    assert_same(private(0), expected)
+    for label, (ours, theirs), limit in [("cached", cached, 0.5), ("first", first, 3)]:
+        bench.record(
+            f"splinter flights {name}, {airport} airports, {label} query",
+            ours.median / theirs.median,
+            "x DuckDB",
+            at_most=limit,
+            samples=[a / b for a, b in zip(ours.seconds, theirs.seconds, strict=True)],
+            splinter_ms=round(ours.median * 1000, 2),
+            duckdb_ms=round(theirs.median * 1000, 2),
+        )

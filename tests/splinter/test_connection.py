@@ -1,0 +1,156 @@
+"""The DB-API, and what the client says when providers fail."""
+
+import socket
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+
+import pandas as pd
+import psutil
+import pytest
+
+import hushkit
+from hushkit import splinter
+from hushkit.common.net.address import Address
+from hushkit.common.net.relay import Relay
+from tests.splinter.providers import urls
+from tests.support.waiting import has_ended
+
+FIRST = "SELECT id, name AS title, price, opened FROM shops WHERE id < ? ORDER BY id LIMIT 9"
+
+
+def test_cursors_follow_pep_249(db):
+    assert (splinter.apilevel, splinter.paramstyle) == ("2.0", "qmark")
+    cursor = db.cursor()
+    assert (cursor.description, cursor.rowcount) == (None, -1)
+    with pytest.raises(splinter.InterfaceError):
+        cursor.fetchone()
+    cursor.execute(FIRST, (5,))
+    assert [column[:2] for column in cursor.description] == [
+        ("id", splinter.NUMBER),
+        ("title", splinter.STRING),
+        ("price", splinter.NUMBER),
+        ("opened", splinter.DATETIME),
+    ]
+    assert cursor.rowcount == 5
+    assert [cursor.fetchone()[0], len(cursor.fetchmany()), len(cursor.fetchmany(2))] == [0, 1, 2]
+    assert [row[0] for row in cursor] == [4]
+    assert (cursor.fetchone(), cursor.fetchall()) == (None, [])
+    assert db.execute(FIRST, [1]) is not db.execute(FIRST, [1])
+    assert db.executemany(FIRST, []).rowcount == -1
+
+
+def test_results_as_dataframes(db):
+    frame = db.execute(FIRST, [2]).df()
+    assert frame.title.tolist() == ["shop 0000", "shop 0001"]
+    assert frame.price.tolist() == [0.0, 29.16]
+    assert list(db.execute(FIRST, [0]).df()) == ["id", "title", "price", "opened"]
+
+
+def test_tables_lists_columns_and_versions(db):
+    cities = next(table for table in db.tables() if table.name == "cities")
+    assert (cities.columns, cities.rows) == ({"city": "VARCHAR", "country": "VARCHAR"}, 3)
+    assert len(cities.version) == 32
+
+
+@pytest.mark.parametrize("parameters", [None, [], [1, 2], "1", {"id": 1}, 1])
+def test_the_wrong_parameters_are_the_callers_mistake(db, parameters):
+    with pytest.raises(splinter.ProgrammingError) as caught:
+        db.execute(FIRST, parameters)
+    assert isinstance(caught.value, hushkit.UsageError)
+
+
+def test_a_closed_connection_says_so(providers):
+    with splinter.connect(urls(providers[:2])) as db:
+        cursor = db.cursor()
+    for action in (db.tables, db.cursor, db.commit, lambda: cursor.execute(FIRST, [1])):
+        with pytest.raises(splinter.InterfaceError, match="closed"):
+            action()
+
+
+def test_threads_share_a_connection(db):
+    def name(number):
+        return db.execute("SELECT name FROM shops WHERE id = ?", [number]).fetchone()[0]
+
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(name, range(40))) == [f"shop {number:04}" for number in range(40)]
+
+
+def test_one_provider_named_twice_is_refused(providers):
+    first, second = urls(providers[:2])
+    with Relay(Address.parse(first.removeprefix("http://"))) as relay:
+        for again in (first, f"{first}/", f"http://{relay.address}"):
+            with pytest.raises(splinter.InterfaceError, match="the same provider"):
+                splinter.connect([first, second, again])
+    for alone in ([first], first):
+        with pytest.raises(splinter.InterfaceError, match="at least two"):
+            splinter.connect(alone)
+
+
+@contextmanager
+def mock_provider(reply, pause):
+    """Answers one request with `reply`, a byte at a time, and then keeps silent."""
+    done = threading.Event()
+
+    def answer():
+        with suppress(OSError), listener.accept()[0] as connection:
+            connection.recv(4096)
+            for byte in reply:
+                connection.sendall(bytes([byte]))
+                time.sleep(pause)
+            done.wait()
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        threading.Thread(target=answer, daemon=True).start()
+        yield f"http://127.0.0.1:{listener.getsockname()[1]}"
+        done.set()
+
+
+@pytest.mark.parametrize(
+    ("reply", "pause", "reason"),
+    [
+        (b"", 0, "did not answer in time"),
+        (b"HTTP/1.1 200 OK\r\nX: " + b"x" * 9000, 0.05, "did not answer in time"),
+        (b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nhi", 0, "sent a malformed answer"),
+        (b"HTTP/1.1 404 No\r\nContent-Length: 0\r\n\r\n", 0, "answered with HTTP status 404"),
+        (b"SSH-2.0\r\n", 0, "cannot be reached"),
+    ],
+    ids=["silent", "trickling", "nonsense", "another service", "another protocol"],
+)
+def test_a_failing_provider_is_named(providers, reply, pause, reason):
+    timeout = 2 if "in time" in reason else 60
+    with (
+        mock_provider(reply, pause) as url,
+        pytest.raises(splinter.OperationalError, match=f"provider {url} {reason}") as caught,
+    ):
+        splinter.connect([url, providers[0].url], timeout=timeout)
+    assert isinstance(caught.value, hushkit.PeerError)
+
+
+@pytest.mark.parametrize("change", [lambda body: body[:-1], lambda body: body + b"x"])
+def test_the_connection_outlives_a_malformed_answer(db, providers, change):
+    providers[0].alter_lookups(change)
+    with pytest.raises(splinter.OperationalError, match=f"{providers[0].url} sent a malformed"):
+        db.execute(FIRST, [3])
+    providers[0].alter = None
+    assert db.execute(FIRST, [2]).rowcount == 2
+
+
+def test_local_serves_dataframes_and_stops_its_providers(tmp_path):
+    dates = tmp_path / "dates.csv"
+    dates.write_text("day\n01/02/2024\n")
+    frame = pd.DataFrame({"zip": ["01234", "99999"], "x": [1.5, 2.5]})
+    tables = {"my frame": frame, "dates": dates}
+    with splinter.local(tables, providers=3, check_answers=True, read={"date_order": "dmy"}) as db:
+        assert db.execute('SELECT x FROM "my frame" WHERE zip = ?', ["01234"]).fetchall() == [
+            (1.5,)
+        ]
+        assert db.execute("SELECT month(day) FROM dates").fetchall() == [(2,)]
+        children = [
+            c for c in psutil.Process().children() if f"--table=dates={dates}" in c.cmdline()
+        ]
+    assert len(children) == 3
+    assert all(map(has_ended, children))
+    with pytest.raises(splinter.DataError, match="date_order"):
+        splinter.local({"dates": dates})

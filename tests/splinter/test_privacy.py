@@ -1,0 +1,175 @@
+"""What crosses the wire does not depend on the secrets, even when a provider lies."""
+
+import contextlib
+import os
+import random
+from contextlib import ExitStack
+from itertools import groupby
+
+import numpy as np
+import pytest
+
+from hushkit import splinter
+from hushkit.common.crypto import prg
+from hushkit.common.net.address import Address
+from hushkit.common.net.relay import Relay
+from hushkit.splinter.client import query
+from hushkit.splinter.protocol import messages
+from hushkit.splinter.protocol.messages import LookupRequest
+from tests.splinter.providers import urls
+
+NULL = None
+MANY = ", ".join("?" * 40)
+SEARCH = (
+    f"SELECT *, name || name || name FROM shops WHERE kind IN ({MANY}) ORDER BY stars LIMIT 140"
+)
+# Among each list: absent values, empty ranges, NULLs, repeats, ties and overlaps.
+SHAPES = {
+    "SELECT count(*), avg(price) FROM shops WHERE city = ?": [["Oslo"], ["Atlantis" * 50], [NULL]],
+    "SELECT name FROM shops WHERE id = ?": [[0], [5999], [-(10**30)]],
+    "SELECT sum(price) FROM shops WHERE kind IN (?, ?, ?)": [[1, 2, 3], [4, 4, 4], [NULL, 99, 7]],
+    "SELECT city, stdev(id) FROM shops WHERE price BETWEEN ? AND ? GROUP BY 1": [[0, 99], [9, 3]],
+    "SELECT max(stars) FROM shops WHERE id BETWEEN ? AND ?": [
+        [0, 5999],
+        [17, 17],
+        [9, 3],
+        [NULL, 5],
+    ],
+    "SELECT name FROM shops WHERE id < ? OR id > ? ORDER BY stars LIMIT 4": [[9, 5000], [5000, 9]],
+    "SELECT count(*) FROM shops WHERE city = ? OR kind <> ?": [["Oslo", 3], [NULL, NULL]],
+    "SELECT count(*) FROM shops WHERE stars > ? AND id < ?": [[0, 9999], [4.5, 3], [99, 0]],
+    "SELECT count(*) FROM shops WHERE name NOT LIKE ?": [["%"], ["shop 0001"], ["zz%"], [NULL]],
+    "SELECT count(*) FROM shops WHERE ? IS NULL OR kind = ?": [[NULL, NULL], [3, 3]],
+    SEARCH: [list(range(40)), [3] * 40, [99] * 40],
+}
+
+
+def traffic(providers, sql, parameters=None, **options):
+    """For each provider, the direction and size of every message of a new connection's query."""
+    with ExitStack() as stack:
+        targets = [Address.parse(url.removeprefix("http://")) for url in urls(providers)]
+        relays = [stack.enter_context(Relay(target, record=True)) for target in targets]
+        with (
+            splinter.connect([f"http://{relay.address}" for relay in relays], **options) as db,
+            contextlib.suppress(splinter.IntegrityError),
+        ):
+            db.execute(sql, parameters)
+        runs = (groupby(relay.segments, lambda segment: segment.to_target) for relay in relays)
+        sizes = [[(up, sum(len(s.data) for s in run)) for up, run in each] for each in runs]
+        return sizes, b"".join(relay.recorded(to_target=True) for relay in relays)
+
+
+@pytest.fixture(params=[False, True], ids=["listed", "compared"])
+def either_catalogue(request, monkeypatch):
+    if request.param:
+        monkeypatch.setattr(query, "_room", lambda tables: 1024)
+
+
+@pytest.mark.parametrize(("count", "checked"), [(2, False), (3, True)])
+@pytest.mark.parametrize("sql", SHAPES, ids=lambda sql: sql[7:70])
+def test_traffic_depends_on_the_shape_alone(providers, either_catalogue, sql, count, checked):
+    first, *others = (
+        traffic(providers[:count], sql, parameters, check_answers=checked)[0]
+        for parameters in SHAPES[sql]
+    )
+    assert len(first[0]) >= 6
+    assert all(other == first for other in others)
+
+
+def test_literals_are_hidden_and_public_ones_are_not(providers):
+    sql = "SELECT count(*) FROM shops WHERE {}"
+    short, long = "city = 'Lima'", "city = 'Llanfairpwllgwyngyll'"
+    hidden = [traffic(providers[:2], sql.format(term)) for term in (short, long, "city = NULL")]
+    assert hidden[0][0] == hidden[1][0] == hidden[2][0]
+    assert b"Llanfair" not in hidden[1][1]
+    shown = [traffic(providers[:2], sql.format(f"PUBLIC({term})")) for term in (short, long)]
+    assert shown[0][0] != shown[1][0]
+    assert b"Llanfair" in shown[1][1]
+
+
+@pytest.mark.parametrize("sql", [*list(SHAPES)[4:6], SEARCH], ids=["max", "top", "search"])
+def test_garbage_from_a_provider_changes_no_traffic(providers, monkeypatch, sql):
+    monkeypatch.setattr(query, "_room", lambda tables: 1024)
+    honest = traffic(providers[:2], sql, SHAPES[sql][0])[0]
+    assert len(honest[0]) >= 8, "the query takes several rounds"
+    noise = random.Random(1)
+    for mask in (0xFF, 0x01):
+        providers[1].alter_lookups(
+            lambda body, m=mask: bytes(b ^ noise.getrandbits(8) & m for b in body)
+        )
+        for parameters in SHAPES[sql]:
+            assert traffic(providers[:2], sql, parameters)[0] == honest
+
+
+@pytest.mark.parametrize("count", [2, 3])
+def test_all_providers_but_one_see_only_noise(providers, count):
+    """No bit of what they can pool follows the secret; with the last provider's share, one does."""
+    sql = "SELECT sum(price) FROM shops WHERE kind = ?"
+    with splinter.connect(urls(providers[:count])) as db:
+        db.executemany(sql, [[0]] * 200 + [[39]] * 200)
+    reads = [messages.decode(p.requests[-1][1], LookupRequest).reads for p in providers[:count]]
+    written = [np.frombuffer(read.shares[0], np.uint8) for read in reads[-1]]
+    expanded = [
+        [prg.expand(read.shares[0], len(written[0])) for read in each] for each in reads[:-1]
+    ]
+
+    def bias(shares):
+        bits = np.unpackbits(np.bitwise_xor.reduce(np.array(shares)), axis=1)
+        return abs(bits[:200].mean(axis=0) - bits[200:].mean(axis=0)).max()
+
+    everyone = [*expanded, written]
+    assert all(bias(everyone[:n] + everyone[n + 1 :]) < 0.35 for n in range(count))
+    assert bias(everyone) == 1
+
+
+def flip(place, mask):
+    def change(body):
+        altered = bytearray(body)
+        altered[place % len(body)] ^= mask
+        return bytes(altered)
+
+    return change
+
+
+@pytest.mark.parametrize("count", [2, 3])
+def test_checked_answers_catch_every_alteration(providers, either_catalogue, count):
+    sql = "SELECT sum(price) FROM shops WHERE id BETWEEN 5 AND 900"
+    places = random.Random(2)
+    with splinter.connect(urls(providers[:count]), check_answers=True) as db:
+        half = db.execute(sql).stats.bytes_received[0] // 4
+        changes = [flip(places.getrandbits(20), 1 << places.randrange(8)) for _ in range(25)]
+        # The top bits of a cell and of its tag together, which a ring alone may miss.
+        changes += [
+            lambda body, p=p: flip(p, 0x80)(flip(half + p, 0x80)(body)) for p in [7, 15] * 8
+        ]
+        for change in [*changes, lambda body: bytes(len(body)), lambda body: os.urandom(len(body))]:
+            providers[places.randrange(count)].alter_lookups(change)
+            with pytest.raises(splinter.IntegrityError, match="altered"):
+                db.execute(sql)
+            for provider in providers:
+                provider.alter = None
+
+
+def test_unchecked_answers_can_be_altered(db, providers):
+    sql = "SELECT count(*) FROM cities"
+    providers[0].alter_lookups(flip(5, 0x04))
+    assert db.execute(sql).fetchall() == [(3 ^ 4,)]
+
+
+@pytest.mark.parametrize("liar", [0, 1])
+def test_a_forged_catalogue_is_caught_before_any_share_is_sent(db, providers, liar):
+    providers[liar].alter = lambda path, body: flip(-1, 1)(body)
+    with pytest.raises(splinter.IntegrityError, match="different tables"):
+        db.execute("SELECT count(*) FROM shops WHERE id = 5")
+    assert all(path != messages.LOOKUP_PATH for p in providers for path, _ in p.requests)
+
+
+def test_explaining_sends_no_share_and_can_send_nothing(db, providers):
+    sql = "SELECT avg(price) FROM shops WHERE city = 'Oslo' AND PUBLIC(id > 17)"
+    assert "id > 17" in str(db.explain(sql, sizes=False))
+    assert [path for path, _ in providers[0].requests] == [messages.LISTING_PATH]
+    explained = db.explain(sql)
+    assert providers[0].requests[-1][0] == messages.CATALOGUE_PATH
+    assert "Oslo" not in str(explained)
+    assert explained.stats.bytes_sent == db.execute(sql).stats.bytes_sent
+    assert explained.stats.bytes_sent[0] == len(providers[0].requests[-1][1])

@@ -1,0 +1,190 @@
+"""The SQL that the random queries do not reach, and what is refused."""
+
+import math
+import re
+from datetime import date
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from hushkit import splinter
+from tests.splinter.oracle import assert_same
+from tests.splinter.providers import urls
+
+SAME_AS_DUCKDB = [
+    "SELECT count(*), sum(price), max(name) FROM shops",
+    "SELECT count(*) FROM shops WHERE price > -1.5 AND price <= 20.005",
+    "SELECT count(*) FROM shops WHERE id = 3.5 OR id = 4.0 OR id > 1e30",
+    "SELECT count(*) FROM shops WHERE opened >= DATE '2021-01-31' + INTERVAL 1 MONTH",
+    "SELECT count(*) FROM shops WHERE opened < current_date AND year(opened) = 2021",
+    "SELECT count(*) FROM shops WHERE date_trunc('month', opened) = '2021-3-1'",
+    "SELECT count(*) FROM shops WHERE extract(dow FROM opened) IN (0, 6) AND late IS NOT TRUE",
+    "SELECT count(*) FROM shops WHERE (city, kind) IN (('Oslo', 0), ('Lima', 28), ('Oslo', 0))",
+    "SELECT count(*) FROM shops WHERE (city, kind) <> ('Oslo', 0)",
+    "SELECT count(*) FROM shops WHERE 7 IN (kind, id) OR 3 BETWEEN stars AND stars",
+    "SELECT count(*) FROM shops WHERE kind NOT IN (1, NULL) OR city IS DISTINCT FROM 'Oslo'",
+    "SELECT count(*) FROM shops WHERE 1 = 1 AND (NULL IS NULL OR kind = 3)",
+    "SELECT count(*) FROM shops WHERE 1 = 2 OR kind = 3",
+    "SELECT count(*) FROM shops WHERE upper(city) = upper('zürich') AND starts_with(name, 's')",
+    "SELECT count(*) FROM shops WHERE name LIKE 'shop! 00%' ESCAPE '!'",
+    "SELECT count(*) FROM shops WHERE PUBLIC(id % 10) = 3 AND PUBLIC(name LIKE '%1%')",
+    "SELECT count(*) FROM shops WHERE PUBLIC(stars > 4) OR NOT PUBLIC(city = 'Oslo') OR id = 5",
+    "SELECT count(*) FROM shops WHERE kind BETWEEN 3 AND 9 AND stars < 4 AND price BETWEEN 5 AND 9",
+    "SELECT sum(CASE kind WHEN 5 THEN price ELSE 0 END), count_if(late) FROM shops WHERE id < 900",
+    "SELECT var_samp(price), var_pop(id), stddev_pop(stars), stddev(id) FROM shops WHERE kind = 2",
+    "SELECT round(sum(price) / count(*), 2) + 1, max(id) - min(id) FROM shops WHERE city = 'Lima'",
+    "SELECT max_by(name, id), arg_min(name, id, 3) FROM shops WHERE kind BETWEEN 4 AND 6",
+    "SELECT city AS c, count(*) AS n FROM shops WHERE kind < 9 GROUP BY c HAVING n > 160 "
+    "ORDER BY sum(price) DESC LIMIT 2 OFFSET 1",
+    "SELECT kind // 10 AS tens, late, avg(stars) FROM shops WHERE id > 9 GROUP BY ALL ORDER BY ALL",
+    "SELECT upper(city), count(*) FROM shops WHERE city IN ('Oslo', '') GROUP BY city ORDER BY 1",
+    "SELECT DISTINCT city FROM shops WHERE kind BETWEEN 1 AND 3 ORDER BY city NULLS FIRST",
+    "SELECT count(*) FROM shops WHERE kind = 99 HAVING count(*) > 0",
+    "SELECT * FROM shops WHERE kind = 3 AND city = 'Lima' ORDER BY id",
+    "SELECT id, 'x', 1 + 2 FROM shops WHERE id IN (5, 3, 5, -1) ORDER BY id",
+    "SELECT id FROM shops WHERE id > 5 ORDER BY price DESC, id FETCH FIRST 2 ROWS ONLY",
+    "SELECT id FROM shops WHERE id > 5 LIMIT 3",
+    "SELECT id FROM shops WHERE id > 5 LIMIT 0",
+    "SELECT country, avg(price) FROM shops JOIN cities USING (city) WHERE kind < 20 GROUP BY 1 "
+    "ORDER BY 1",
+    "SELECT * FROM shops s LEFT JOIN cities c ON s.city = c.city WHERE id > 7 ORDER BY id LIMIT 6",
+    "SELECT city, id FROM shops FULL JOIN cities USING (city) WHERE country = 'CH' "
+    "ORDER BY id NULLS FIRST LIMIT 3",
+    "SELECT s.id, c.* FROM shops s, cities c WHERE s.city = c.city AND (country = 'NO' OR id = 6) "
+    "ORDER BY s.id DESC LIMIT 5",
+    'select COUNT(*) from "Shops" where KIND = 3; -- a comment',
+]
+
+
+@pytest.mark.parametrize("sql", SAME_AS_DUCKDB)
+def test_same_as_duckdb(db, plain, sql):
+    assert_same(db.execute(sql).fetchall(), plain.execute(sql).fetchall())
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs"),
+    [
+        (
+            "SELECT TOP 3 name FROM shops WHERE kind = 1 ORDER BY stars",
+            "SELECT name FROM shops WHERE kind = 1 ORDER BY stars, id LIMIT 3",
+        ),
+        (
+            "SELECT name, max(stars) FROM shops WHERE kind = 1 OR kind = 2 GROUP BY kind",
+            "SELECT first(name ORDER BY stars DESC, id), max(stars) FROM shops "
+            "WHERE kind IN (1, 2) GROUP BY kind ORDER BY kind",
+        ),
+        (
+            "SELECT topk(id, 2), topk(name, 2 ORDER BY price, id DESC) FROM shops WHERE kind = 1",
+            "SELECT max(id, 2), list(name ORDER BY price, id DESC)[:2] FROM shops WHERE kind = 1",
+        ),
+    ],
+)
+def test_the_papers_syntax(db, plain, ours, theirs):
+    assert_same(db.execute(ours).fetchall(), plain.execute(theirs).fetchall())
+
+
+def test_histogram_bins_are_upper_bounds(db):
+    result = db.execute("SELECT histogram(id, [9, -1, 4]) FROM shops WHERE id < 12").fetchone()
+    assert result == ({-1: 0, 4: 5, 9: 5, math.inf: 2},)
+
+
+def test_parameters_outside_where_stay_on_the_client(db, plain, providers):
+    grouped = (
+        "SELECT kind, sum(price) * ? FROM shops WHERE id < ? GROUP BY 1 HAVING count(*) > ? "
+        "ORDER BY 1 LIMIT ?"
+    )
+    rows = "SELECT abs(id - ?::INT) FROM shops WHERE id = ?"
+    for sql, parameters in [(grouped, [31337, 100, 2, 4]), (rows, [31337, 7])]:
+        found = db.execute(sql, parameters).fetchall()
+        assert_same(found, plain.execute(sql, parameters).fetchall())
+    assert not any(b"31337" in body for _, body in providers[0].requests)
+
+
+@pytest.mark.parametrize(
+    ("column", "values"),
+    [
+        ("id", [7, 7.0, "7", np.int16(7), np.float32(7)]),
+        ("price", [29.16, "29.16"]),
+        ("late", [True, "true", 1, np.True_]),
+        ("opened", [date(2020, 1, 14), "2020-01-14", pd.Timestamp("2020-01-14")]),
+        ("opened", [np.datetime64("2020-01-14", "ns"), "2020-1-14"]),
+    ],
+)
+def test_a_secret_takes_its_columns_type(db, plain, column, values):
+    sql = f"SELECT count(*) FROM shops WHERE {column} = ?"
+    expected = plain.execute(sql, [str(values[-1]).replace("7.0", "7")]).fetchall()
+    assert expected != [(0,)]
+    assert [db.execute(sql, [value]).fetchall() for value in values] == [expected] * len(values)
+
+
+NOT_SUPPORTED, WRONG = splinter.NotSupportedError, splinter.ProgrammingError
+REFUSED = [
+    ("SELECT count(*) FROM shops WHERE abs(price - 40.7) < 1", NOT_SUPPORTED, "cannot be hidden"),
+    ("SELECT count(*) FROM shops WHERE price > id + ?", NOT_SUPPORTED, "cannot be hidden"),
+    ("SELECT count(*) FROM shops WHERE PUBLIC(id < ?)", NOT_SUPPORTED, "never reaches"),
+    ("SELECT sum(price * ?) FROM shops", NOT_SUPPORTED, "never reaches"),
+    ("SELECT id FROM shops ORDER BY abs(id - ?) LIMIT 1", NOT_SUPPORTED, "never reaches"),
+    ("SELECT id FROM shops WHERE kind = 1 LIMIT ?", NOT_SUPPORTED, "cannot be a ?"),
+    ("SELECT count(*) FILTER (WHERE id = 5) FROM shops", NOT_SUPPORTED, "PUBLIC(id = 5)"),
+    ("SELECT 1 FROM shops JOIN cities ON country = 'NO' LIMIT 1", NOT_SUPPORTED, "PUBLIC("),
+    ("SELECT count(*) FROM shops WHERE name LIKE '%7'", NOT_SUPPORTED, "'prefix%'"),
+    ("SELECT count(*) FROM shops WHERE id > 1 AND price > 2", NOT_SUPPORTED, "several columns"),
+    ("SELECT id FROM shops WHERE price > 2", NOT_SUPPORTED, "Add LIMIT"),
+    ("SELECT median(id) FROM shops", NOT_SUPPORTED, "HISTOGRAM"),
+    ("SELECT sum(DISTINCT id) FROM shops", NOT_SUPPORTED, "DISTINCT"),
+    ("SELECT sum(id) OVER () FROM shops", NOT_SUPPORTED, "windows"),
+    ("SELECT count(*) FROM shops WHERE id IN (SELECT 1)", NOT_SUPPORTED, "subquery"),
+    ("SELECT count(*) FROM shops GROUP BY ROLLUP (city)", NOT_SUPPORTED, "ROLLUP"),
+    ("SELECT * EXCLUDE (id) FROM shops LIMIT 1", NOT_SUPPORTED, "EXCEPT"),
+    ("SELECT DISTINCT ON (city) id FROM shops", NOT_SUPPORTED, "ON"),
+    ("SELECT count(*) FROM shops USING SAMPLE 5", NOT_SUPPORTED, "SAMPLE"),
+    ("SELECT id FROM shops LIMIT 5 PERCENT", NOT_SUPPORTED, "PERCENT"),
+    ("SELECT count(*) FROM shops ANTI JOIN cities USING (city)", NOT_SUPPORTED, "ANTI"),
+    ("SELECT count(*) FROM read_csv('shops.csv')", NOT_SUPPORTED, "names of the providers' tables"),
+    ("SELECT max(repeat(name, 1000000)) FROM shops", NOT_SUPPORTED, "not allowed"),
+    ("SELECT topk(id, 2) FROM shops GROUP BY city ORDER BY 1", NOT_SUPPORTED, "sorted by"),
+    ("DROP TABLE shops", NOT_SUPPORTED, "one plain SELECT"),
+    ("SELECT 1 FROM shops UNION SELECT 2 FROM shops", NOT_SUPPORTED, "one plain SELECT"),
+    (f"SELECT id{' + 1' * 3000} FROM shops", NOT_SUPPORTED, "nested"),
+    ("SELECT count(*) FROM shops WHERE", WRONG, "syntax error"),
+    ("SELECT count(*) FROM shops WHERE name = 'open", WRONG, "not closed"),
+    ("SELECT count(*) FROM shops WHERE id = :id", NOT_SUPPORTED, "id"),
+    ("SELECT count(*) FROM shop", WRONG, "shops"),
+    ('SELECT count(*) FROM shops WHERE city = "Oslo"', WRONG, "single quotes"),
+    ("SELECT name, count(*) FROM shops", WRONG, "GROUP BY"),
+    ("SELECT city FROM shops, cities LIMIT 1", WRONG, "several tables"),
+    ("SELECT avg(name) FROM shops", WRONG, "needs numbers"),
+    ("SELECT count(*) FROM shops WHERE id = 'seven'", splinter.DataError, "INTEGER"),
+    ("SELECT count(*) FROM shops WHERE city = 7", splinter.DataError, "VARCHAR"),
+]
+
+
+@pytest.mark.parametrize(("sql", "kind", "reason"), REFUSED, ids=[sql[:60] for sql, *_ in REFUSED])
+def test_refused_before_anything_is_sent(db, providers, sql, kind, reason):
+    with pytest.raises(kind, match=re.escape(reason)):
+        db.execute(sql, [1] * sql.count("?"))
+    assert {body for provider in providers for _, body in provider.requests} == {b""}
+
+
+@pytest.mark.parametrize(
+    ("sql", "part"),
+    [
+        ("SELECT count(*) FROM shops WHERE abs(price - 40.7) < 1", "abs(price - 40.7)"),
+        ("SELECT count(*) FROM shops WHERE id > kind + 7", "id > kind + 7"),
+        ("SELECT count(*) FILTER (WHERE id = 5) FROM shops", "id = 5"),
+    ],
+)
+def test_the_suggested_rewrite_works(db, plain, sql, part):
+    with pytest.raises(NOT_SUPPORTED) as refusal:
+        db.execute(sql)
+    rewrite = re.search(r"PUBLIC\(.*\)", refusal.value.hint)[0]
+    assert db.execute(sql.replace(part, rewrite)).fetchall() == plain.execute(sql).fetchall()
+
+
+def test_four_providers_give_the_same_answer(providers, plain):
+    sql = "SELECT city, sum(price), min(name) FROM shops WHERE id BETWEEN 70 AND 4000 GROUP BY 1"
+    with splinter.connect(urls(providers), check_answers=True) as db:
+        result = db.execute(sql)
+    assert_same(result.fetchall(), plain.execute(f"{sql} ORDER BY 1").fetchall())
+    assert len(result.stats.bytes_sent) == len(result.stats.bytes_received) == 4
