@@ -5,7 +5,9 @@ import textwrap
 from hushkit.common.console.messages import printable
 from hushkit.common.errors import Error
 
-_WIDTH = 100
+_WRAPPER = textwrap.TextWrapper(
+    width=100, initial_indent="  ", subsequent_indent="    ", break_on_hyphens=False
+)
 
 
 def heading(text: str) -> None:
@@ -13,8 +15,7 @@ def heading(text: str) -> None:
 
 
 def say(text: str) -> None:
-    lines = textwrap.fill(printable(text), _WIDTH, initial_indent="  ", subsequent_indent="    ")
-    print(lines, flush=True)
+    print(_WRAPPER.fill(printable(text)), flush=True)
 
 
 def check(holds: bool, claim: str) -> None:
