@@ -6,7 +6,7 @@ from typing import Annotated
 import msgspec
 import typer
 
-from hushkit.common.console.flags import Format, FormatFlag, TlsCertFlag, TlsKeyFlag
+from hushkit.common.console.flags import Format, FormatFlag, ReadFlag, TlsCertFlag, TlsKeyFlag
 from hushkit.common.console.messages import note
 from hushkit.common.console.results import print_rows
 from hushkit.common.console.sizes import format_size
@@ -39,15 +39,6 @@ OutputsFlag = Annotated[
 SwapFlag = Annotated[
     Path | None,
     typer.Option(metavar="DIR", help="A folder on a fast disk, for swap and temporary files."),
-]
-# Not the shared `ReadFlag`: importing that loads DuckDB, which would eat into the memory budget.
-ReadFlag = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--read",
-        metavar="NAME=VALUE",
-        help="Settle what a table leaves open, such as encoding, separator or header_line.",
-    ),
 ]
 
 

@@ -19,7 +19,7 @@ from hushkit.mage.planner.bytecode import Bytecode
 from hushkit.mage.planner.planning import Trace, Traceable
 
 Arguments = ParamSpec("Arguments")
-_NOT_THE_USER = ("hushkit.mage.dsl", "hushkit.mage.formats", "hushkit.mage.planner", "numpy.")
+_OUR_LAYERS = tuple(f"hushkit.mage.{layer}." for layer in ("dsl", "formats", "planner"))
 
 
 class Declarations:
@@ -97,7 +97,8 @@ def current() -> Tracer:
 
 def user_line(innermost_first: Iterable[tuple[FrameType, int]]) -> tuple[str, int]:
     for frame, line in innermost_first:
-        if not str(frame.f_globals.get("__name__")).startswith(_NOT_THE_USER):
+        module = str(frame.f_globals.get("__name__"))
+        if not module.startswith((*_OUR_LAYERS, "numpy.")) and module != "contextlib":
             return frame.f_code.co_filename, line
     return "", 0
 

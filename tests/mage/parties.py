@@ -1,8 +1,12 @@
 """Run the two parties as the real commands, each in its own process."""
 
+import time
 from contextlib import contextmanager
 
+import psutil
+
 from hushkit.common.host.children import Child, hushkit_command
+from hushkit.common.net.identity import Identity
 
 
 def party(name, plan, *arguments, prefix=(), **options):
@@ -28,3 +32,22 @@ def finish(*children, status=0):
         assert child.wait(120) == status, child.log
     logs = "\n\n".join(child.log for child in children)
     assert "Traceback" not in logs, logs
+
+
+def tls_flags(folder):
+    """For the garbler and for the evaluator."""
+    for name in ("ann", "bob"):
+        Identity.self_signed(name).save(folder / f"{name}.pem", folder / f"{name}.key")
+    return [
+        ["--tls-cert", f"{me}.pem", "--tls-key", f"{me}.key", "--tls-ca", f"{other}.pem"]
+        for me, other in (("ann", "bob"), ("bob", "ann"))
+    ]
+
+
+def wait_for_traffic(pid):
+    """Until the process has filled 32 MiB more memory, which an idle one would not."""
+    process, deadline = psutil.Process(pid), time.monotonic() + 100
+    before = process.memory_info().rss
+    while process.memory_info().rss < before + 2**25:
+        assert time.monotonic() < deadline
+        time.sleep(0.02)

@@ -1,6 +1,6 @@
 """The `hushkit` command, which then prints its peak resident memory.
 
-With OS_PAGING set, labels live in a mapped file, so that the kernel pages them under a memory limit.
+With OS_PAGING set, labels live in a mapped file, which the kernel pages under a memory limit.
 """
 
 import mmap

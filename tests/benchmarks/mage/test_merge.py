@@ -88,4 +88,6 @@ def test_inputs_cost_no_round_trips(bench, tmp_path):
         assert (outputs_of(tmp_path)["total"] == count + 1).all()
         added[count] = (far - near) / round_trip
         bench.record(f"mage.delay.{count}_inputs", added[count], "round trips", near=near, far=far)
-    bench.record("mage.delay", (added[1000] - added[10]) / 990, "round trips an input", at_most=0.01)
+    bench.record(
+        "mage.delay", (added[1000] - added[10]) / 990, "round trips an input", at_most=0.01
+    )

@@ -27,7 +27,9 @@ def test_disk_bandwidth(bench):
         for name, move in (("write", os.pwritev), ("read", os.preadv)):
             started = time.perf_counter()
             moved = sum(pool.map(lambda at, move=move: move(direct, [page], at), pages))
-            bench.record(f"mage.disk.{name}", moved / MIB / (time.perf_counter() - started), "MiB/s")
+            bench.record(
+                f"mage.disk.{name}", moved / MIB / (time.perf_counter() - started), "MiB/s"
+            )
         os.close(direct)
 
 
