@@ -1,5 +1,6 @@
 """What differs between garbling, evaluating and simulating, outside the gates themselves."""
 
+import time
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterable
@@ -18,6 +19,7 @@ from hushkit.native.paging.swap import Swap
 
 # Each of the 256 workers that a plan may have numbers its gates and inputs in its own range.
 _WORKER_SHIFT = 55
+_NAP_SECONDS = 0.0003
 
 
 class Keys(Struct, frozen=True):
@@ -98,14 +100,23 @@ class Evaluator(Role):
         self._receiver = setup.finish(bytes(peer.receive(ot.REPLY_BYTES)))
         self._ready: deque[Labels] = deque()
         self._ready_bytes = 0
+        self._drained = False
         self.interpreter = Interpreter(
             Driver.EVALUATOR,
             swap,
             circuits=circuits,
             seed=keys.gate_seed,
             first_gate=worker << _WORKER_SHIFT,
-            move_tables=peer.receive_some,
+            move_tables=self._receive_tables,
         )
+
+    def _receive_tables(self, into: memoryview) -> int:
+        # Waiting on an empty socket would have the network wake this thread for every segment.
+        if self._drained:
+            time.sleep(_NAP_SECONDS)
+        count = self._peer.receive_some(into)
+        self._drained = count < len(into) // 2
+        return count
 
     def start_transfers(self, team: Team, tiles: Iterable[Bytes], window_bytes: int) -> None:
         """`tiles` are the bits of this party's inputs, in the order that the plan loads them."""

@@ -1,6 +1,9 @@
 /* Instructions that reach across lanes: gathering, and the compare-exchange of sorting networks. */
 #include "engine/engine.h"
 
+#define SHORTEST_RUN 8
+#define CELLS_IN_A_LINE 4
+
 typedef struct {
     uint32_t first[BATCH], second[BATCH];
     size_t count;
@@ -32,50 +35,63 @@ static uint16_t key_entry(const uint8_t *key, size_t index) {
     return (uint16_t)(key[2 * index] | key[2 * index + 1] << 8);
 }
 
+/* The length of the equal runs in which the pairs lie side by side in both tiles, or else 1. */
+static size_t run_length(const lane_pairs *pairs) {
+    const uint32_t *first = pairs->first, *second = pairs->second;
+    size_t breaks = pairs->count;
+    for (size_t k = 1; k < pairs->count; k++)
+        if (first[k] != first[k - 1] + 1 || second[k] != second[k - 1] + 1) breaks |= k;
+    size_t run = breaks & -breaks;
+    return run < SHORTEST_RUN ? 1 : run;
+}
+
 /* A tile outgrows the cache. Asking for the next plane now hides its latency behind the AES. */
-static void prefetch_pairs(const lane_pairs *pairs, const hk_block *a, const hk_block *b) {
-    for (size_t k = 0; k < pairs->count; k += 2) {
+static void prefetch_pairs(const lane_pairs *pairs, size_t run, const hk_block *a, const hk_block *b) {
+    for (size_t k = 0; k < pairs->count; k += run > 1 ? CELLS_IN_A_LINE : CELLS_IN_A_LINE / 2) {
         __builtin_prefetch(&a[pairs->first[k]], 1);
         __builtin_prefetch(&b[pairs->second[k]], 1);
     }
 }
 
+static const hk_block *collect(hk_block *into, const hk_block *cells, const uint32_t *lanes,
+                               size_t count, size_t run) {
+    if (run == count) return cells + lanes[0];
+    for (size_t k = 0; run > 1 && k < count; k += run) copy_gates(into + k, cells + lanes[k], run);
+    for (size_t k = 0; run == 1 && k < count; k++) into[k] = cells[lanes[k]];
+    return into;
+}
+
 /* Leave in `engine->carry` which pairs are out of order. */
-static void compare_keys(hk_engine *e, const lane_pairs *pairs, word low, word high,
+static void compare_keys(hk_engine *e, const lane_pairs *pairs, size_t run, word low, word high,
                          const uint8_t *key, size_t key_bits) {
-    hk_block *lower = e->scratch, *higher = e->scratch + BATCH;
-    copy_gates(e->carry, e->zeros, pairs->count);
+    size_t count = pairs->count;
+    copy_gates(e->carry, e->zeros, count);
     for (size_t i = 0; i < key_bits; i++) {
-        uint16_t entry = key_entry(key, i);
-        const hk_block *a = own_plane(low, entry % HK_KEY_INVERTED);
-        const hk_block *b = own_plane(high, entry % HK_KEY_INVERTED);
-        for (size_t k = 0; k < pairs->count; k++) {
-            lower[k] = a[pairs->first[k]];
-            higher[k] = b[pairs->second[k]];
-        }
-        if (entry % HK_KEY_INVERTED + 1u < low.width)
-            prefetch_pairs(pairs, a + low.stride, b + high.stride);
+        uint16_t entry = key_entry(key, i), bit = entry % HK_KEY_INVERTED;
+        const hk_block *a = own_plane(low, bit), *b = own_plane(high, bit);
+        const hk_block *lower = collect(e->scratch, a, pairs->first, count, run);
+        const hk_block *higher = collect(e->scratch + BATCH, b, pairs->second, count, run);
+        if (bit + 1u < low.width) prefetch_pairs(pairs, run, a + low.stride, b + high.stride);
         if (entry & HK_KEY_INVERTED)
-            hk_borrow_step(e, lower, higher, pairs->count);
+            hk_borrow_step(e, lower, higher, count);
         else
-            hk_borrow_step(e, higher, lower, pairs->count);
+            hk_borrow_step(e, higher, lower, count);
     }
 }
 
 /* Swap the pairs that `engine->carry` marks. */
-static void swap_marked(hk_engine *e, const lane_pairs *pairs, word low, word high) {
+static void swap_marked(hk_engine *e, const lane_pairs *pairs, size_t run, word low, word high) {
+    const uint32_t *first = pairs->first, *second = pairs->second;
     size_t count = pairs->count;
     hk_block *change = e->left;
     for (uint32_t i = 0; i < low.width; i++) {
         hk_block *a = own_plane(low, i), *b = own_plane(high, i);
-        for (size_t k = 0; k < count; k++)
-            change[k] = xor_cell(a[pairs->first[k]], b[pairs->second[k]]);
-        if (i + 1 < low.width) prefetch_pairs(pairs, a + low.stride, b + high.stride);
+        for (size_t k = 0; k < count; k += run) xor_gates(change + k, a + first[k], b + second[k], run);
+        if (i + 1 < low.width) prefetch_pairs(pairs, run, a + low.stride, b + high.stride);
         hk_and_gates(e, change, change, e->carry, count);
-        for (size_t k = 0; k < count; k++) {
-            hk_block flip = change[k];
-            a[pairs->first[k]] = xor_cell(a[pairs->first[k]], flip);
-            b[pairs->second[k]] = xor_cell(b[pairs->second[k]], flip);
+        for (size_t k = 0; k < count; k += run) {
+            xor_gates(a + first[k], a + first[k], change + k, run);
+            xor_gates(b + second[k], b + second[k], change + k, run);
         }
     }
 }
@@ -96,8 +112,9 @@ int hk_exchange(hk_engine *e, const hk_instruction *instruction, word low, word 
             pairs.second[pairs.count++] = partner;
         }
         if (!pairs.count) break;
-        compare_keys(e, &pairs, low, high, key, key_bits);
-        swap_marked(e, &pairs, low, high);
+        size_t run = run_length(&pairs);
+        compare_keys(e, &pairs, run, low, high, key, key_bits);
+        swap_marked(e, &pairs, run, low, high);
     }
     return 1;
 }
