@@ -24,8 +24,10 @@ from hushkit.mage.dsl.tracing import user_line
 PlanArgument = Annotated[Path, typer.Argument(metavar="PLAN", help="A file from `mage plan`.")]
 
 _WORKLOADS = ("merge", "sort", "ljoin", "mvmul", "binfclayer")
+_CKKS_WORKLOADS = ("rsum", "rstats", "rmvmul", "n_rmatmul", "t_rmatmul")
+_GARBLED_FIGURES = ("and_gates", "traffic_bytes")
 _FIGURES = (
-    *("name", "fingerprint", "workers", "and_gates", "traffic_bytes", "memory_bytes"),
+    *("name", "fingerprint", "protocol", "workers", "memory_bytes"),
     *("unbounded_bytes", "disk_bytes", "swap_outs", "swap_ins", "page_size", "instructions"),
 )
 
@@ -66,17 +68,20 @@ def _users_code() -> Iterator[None]:
 def _find_program(target: str) -> Any:
     if target in _WORKLOADS:
         return getattr(import_module("hushkit.mage.apps.workloads"), target)
+    if target in _CKKS_WORKLOADS:
+        return getattr(import_module("hushkit.mage.ckks.workloads"), target)
     file, colon, name = target.rpartition(":")
     if not colon or not Path(file).is_file():
         raise UsageError(
             f"there is no file {file}" if colon else f"{target!r} does not name a program",
-            hint=f"Write FILE.py:FUNCTION, or a built-in workload: {', '.join(_WORKLOADS)}.",
+            hint=f"Write FILE.py:FUNCTION, or a built-in workload: "
+            f"{', '.join(_WORKLOADS + _CKKS_WORKLOADS)}.",
         )
     sys.path.insert(0, str(Path(file).resolve().parent))
     with _users_code():
         found = runpy.run_path(file, run_name="mage_program").get(name)
     if not hasattr(found, "__wrapped__"):
-        raise UsageError(f"{file} has no function {name!r} marked @mage.program")
+        raise UsageError(f"{file} has no function {name!r} marked @mage.program or @ckks.program")
     return found
 
 
@@ -126,14 +131,25 @@ def inspect(
 
         plot_memory(loaded, plot)
     figures = {name: getattr(loaded, name) for name in _FIGURES}
+    if loaded.protocol == "ckks":
+        figures |= loaded.ckks.figures()
+    else:
+        figures |= {name: getattr(loaded, name) for name in _GARBLED_FIGURES}
     if format is Format.TABLE:
         print(printable(repr(loaded)))
     elif format is Format.CSV:
         print_rows(list(figures), [list(figures.values())], format)
     else:
-        for kind, declared in (("inputs", loaded.inputs), ("outputs", loaded.outputs)):
-            figures[kind] = [
-                {"name": d.name, "type": repr(d.dtype), "shape": d.shape, "parties": d.parties}
-                for d in declared
-            ]
-        print(msgspec.json.format(msgspec.json.encode(figures).decode()))
+        print(msgspec.json.format(msgspec.json.encode(figures | _declared(loaded)).decode()))
+
+
+def _declared(loaded: mage.Plan) -> dict[str, object]:
+    if loaded.protocol == "ckks":
+        return {kind: getattr(loaded.ckks, kind) for kind in ("inputs", "plain_inputs", "outputs")}
+    return {
+        kind: [
+            {"name": d.name, "type": repr(d.dtype), "shape": d.shape, "parties": d.parties}
+            for d in declared
+        ]
+        for kind, declared in (("inputs", loaded.inputs), ("outputs", loaded.outputs))
+    }

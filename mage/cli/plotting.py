@@ -29,7 +29,7 @@ def plot_memory(plan: Plan, path: Path) -> None:
     axes = figure.subplots()
     axes.fill_between(100 * done, resident, step="post", label="within the budget")
     axes.fill_between(100 * done, resident, live, step="post", label="beyond it, on disk")
-    axes.set(xlabel="instructions run (%)", ylabel="live labels (MiB)", xlim=(0, 100), ylim=0)
+    axes.set(xlabel="instructions run (%)", ylabel="live data (MiB)", xlim=(0, 100), ylim=0)
     axes.set_title(plan.name, parse_math=False)
     axes.legend()
     with replacing(path) as stream:

@@ -19,7 +19,9 @@ from hushkit.mage.planner.bytecode import Bytecode
 from hushkit.mage.planner.planning import Trace, Traceable
 
 Arguments = ParamSpec("Arguments")
-_OUR_LAYERS = tuple(f"hushkit.mage.{layer}." for layer in ("dsl", "formats", "planner"))
+_OUR_LAYERS = tuple(
+    f"hushkit.mage.{layer}." for layer in ("dsl", "formats", "planner", "ckks.language")
+)
 
 
 class Declarations:
@@ -103,7 +105,7 @@ def user_line(innermost_first: Iterable[tuple[FrameType, int]]) -> tuple[str, in
     return "", 0
 
 
-def _pointing_at_the_user(error: UsageError) -> UsageError:
+def pointing_at_the_user(error: UsageError) -> UsageError:
     file, line = user_line(reversed(list(traceback.walk_tb(error.__traceback__))))
     source = linecache.getline(file, line).strip()
     message = f"{file}:{line}: {error.message}" if file else error.message
@@ -123,7 +125,7 @@ class Program(Traceable):
             try:
                 self._body()
             except UsageError as error:
-                raise _pointing_at_the_user(error) from None
+                raise pointing_at_the_user(error) from None
             finally:
                 _current.reset(token)
         check_messages(logs)

@@ -56,7 +56,7 @@ def showing_progress(plan: Plan, wanted: bool) -> Iterator[ShowProgress]:
     if not wanted:
         yield lambda _done: None
         return
-    with progress(plan.name, plan.and_gates + plan._contents.header.interface.input_bits) as show:
+    with progress(plan.name, plan.and_gates + plan._contents.header.garbled.input_bits) as show:
         yield show
 
 

@@ -114,7 +114,7 @@ class Worker:
         return among[index]
 
     def _input_bits_of(self, index: int, first: int, count: int) -> Bytes:
-        dtype = self._header.interface.inputs[index].dtype
+        dtype = self._header.garbled.inputs[index].dtype
         if not 0 < count * dtype.bits * CELL_BYTES <= self._header.page_size:
             raise damaged("an input does not fit its page")
         rows = np.frombuffer(self.home.read_input(index, first, count), np.uint8)
@@ -124,7 +124,7 @@ class Worker:
         for instructions, _ in read_section(self.home.read_plan, self._section):
             loads = instructions[instructions["opcode"] == Op.INPUT]
             for index, first, count in loads[["x", "y", "lanes"]].tolist():
-                declared = self._declared(self._header.interface.inputs, index, first + count)
+                declared = self._declared(self._header.garbled.inputs, index, first + count)
                 if declared.parties[0] is Party.EVALUATOR:
                     yield self._input_bits_of(index, first, count)
 
@@ -143,7 +143,7 @@ class Worker:
             self.mailbox.post(call.x, call.frame, call.labels.data.cast("B"))
 
     def _cross_boundary(self, call: HostCall, role: Role) -> None:
-        interface = self._header.interface
+        interface = self._header.garbled
         among = interface.inputs if call.opcode == Op.INPUT else interface.outputs
         declared = self._declared(among, call.x, call.y + call.lanes)
         if len(call.labels) != call.lanes * declared.dtype.bits:

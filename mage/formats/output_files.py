@@ -33,15 +33,20 @@ def check_destination(path: Path, outputs: Sequence[Declaration]) -> None:
 
 
 def write_outputs(
-    stream: BinaryIO, suffix: str, outputs: Sequence[Declaration], blocks: Blocks
+    stream: BinaryIO,
+    suffix: str,
+    outputs: Sequence[Declaration],
+    blocks: Blocks,
+    stored: np.dtype[Any] | None = None,
 ) -> None:
+    """`stored`, if given, takes the place of the declared types in numpy files."""
     if suffix.lower() == ".npz":
         with zipfile.ZipFile(stream, "w") as archive:
             for each in outputs:
                 with archive.open(f"{each.name}.npy", "w", force_zip64=True) as member:
-                    _write_npy(member, each, blocks)
+                    _write_npy(member, each, blocks, stored)
     elif suffix.lower() == ".npy":
-        _write_npy(stream, outputs[0], blocks)
+        _write_npy(stream, outputs[0], blocks, stored)
     else:
         text = io.TextIOWrapper(stream, encoding="utf-8", newline="")
         write_csv(text, *as_table(outputs, blocks))
@@ -57,8 +62,10 @@ def _stored_type(dtype: DType) -> np.dtype[Any]:
     return numpy_type(dtype)
 
 
-def _write_npy(stream: IO[bytes], declared: Declaration, blocks: Blocks) -> None:
-    stored = _stored_type(declared.dtype)
+def _write_npy(
+    stream: IO[bytes], declared: Declaration, blocks: Blocks, stored: np.dtype[Any] | None
+) -> None:
+    stored = _stored_type(declared.dtype) if stored is None else stored
     header = {"descr": npy.dtype_to_descr(stored), "fortran_order": False, "shape": declared.shape}
     npy.write_array_header_2_0(stream, header)
     for block in blocks(declared):

@@ -18,6 +18,7 @@ import numpy as np
 from msgspec import Meta, Struct
 
 from hushkit.common.errors import UsageError
+from hushkit.mage.formats.ckks_interface import CkksInterface
 from hushkit.mage.formats.scratch import ScratchFile
 from hushkit.mage.formats.types import Count, Declaration
 from hushkit.native.paging.instructions import INSTRUCTION, Instructions
@@ -52,7 +53,7 @@ class GarbledInterface(Struct, frozen=True, tag_field="protocol", tag="garbled")
     transfers: Count
 
 
-Interface = GarbledInterface
+Interface = GarbledInterface | CkksInterface
 """Told apart by `protocol`; the rest of the format is the same for each."""
 
 
@@ -72,6 +73,18 @@ class Header(Struct, frozen=True):
     page_size: Annotated[int, Meta(ge=MIN_PAGE_SIZE, le=MAX_PAGE_SIZE, multiple_of=MIN_PAGE_SIZE)]
     workers: Annotated[tuple[WorkerPlan, ...], Meta(min_length=1, max_length=MAX_WORKERS)]
     interface: Interface
+
+    @property
+    def garbled(self) -> GarbledInterface:
+        if not isinstance(self.interface, GarbledInterface):
+            raise UsageError("this is a CKKS plan", hint="Use `hushkit mage ckks` or `mage.ckks`.")
+        return self.interface
+
+    @property
+    def ckks(self) -> CkksInterface:
+        if not isinstance(self.interface, CkksInterface):
+            raise UsageError("this is a plan for garbled circuits", hint="Use `hushkit mage run`.")
+        return self.interface
 
 
 class Contents(Struct, frozen=True):
@@ -159,7 +172,9 @@ def read_contents(read: Read, size: int) -> Contents:
     for declared in (interface.inputs, interface.outputs):
         if len({each.name for each in declared}) != len(declared):
             raise damaged("a name is declared twice")
-    if any(len(each.parties) != 1 for each in interface.inputs):
+    if isinstance(interface, GarbledInterface) and any(
+        len(i.parties) > 1 for i in interface.inputs
+    ):
         raise damaged("an input has two owners")
     return contents
 

@@ -10,6 +10,7 @@ from hushkit.common.console.sizes import format_size
 from hushkit.common.errors import UsageError
 from hushkit.common.host.files import replacing
 from hushkit.mage.formats import plan_file
+from hushkit.mage.formats.ckks_interface import CkksInterface
 from hushkit.mage.formats.types import Declaration, Party
 from hushkit.mage.formats.values import row_bytes
 from hushkit.native.paging.instructions import CELL_BYTES
@@ -29,24 +30,43 @@ class Plan:
         header = self._contents.header
         interface, workers, page = header.interface, header.workers, header.page_size
         self.name = header.name
-        self.inputs = interface.inputs
-        self.outputs = interface.outputs
+        self.protocol = "ckks" if isinstance(interface, CkksInterface) else "garbled"
         self.workers = len(workers)
         self.page_size = page
         self.instructions = sum(worker.instructions for worker in workers)
-        self.and_gates = interface.and_gates
         self.swap_ins = sum(worker.swap_ins for worker in workers)
         self.swap_outs = sum(worker.swap_outs for worker in workers)
         self.memory_bytes = page * sum(worker.frames for worker in workers)
         self.unbounded_bytes = page * sum(max(worker.live_pages, default=0) for worker in workers)
-        self.disk_bytes = (
-            page * sum(worker.slots for worker in workers)
-            + max(_row_total(self.inputs, party) for party in Party)
-            + 2 * sum(each.size * row_bytes(each.dtype) for each in self.outputs)
-        )
-        self.traffic_bytes = (
-            _TABLE_BYTES * interface.and_gates
-            + CELL_BYTES * interface.transfers
+        self.disk_bytes = page * sum(worker.slots for worker in workers)
+        if isinstance(interface, CkksInterface):
+            self.disk_bytes += interface.file_bytes
+        else:
+            self.disk_bytes += max(_row_total(self.inputs, party) for party in Party)
+            self.disk_bytes += 2 * sum(each.size * row_bytes(each.dtype) for each in self.outputs)
+
+    @property
+    def ckks(self) -> CkksInterface:
+        """A CKKS plan's parameters, inputs, outputs and counts."""
+        return self._contents.header.ckks
+
+    @property
+    def inputs(self) -> tuple[Declaration, ...]:
+        return self._contents.header.garbled.inputs
+
+    @property
+    def outputs(self) -> tuple[Declaration, ...]:
+        return self._contents.header.garbled.outputs
+
+    @property
+    def and_gates(self) -> int:
+        return self._contents.header.garbled.and_gates
+
+    @property
+    def traffic_bytes(self) -> int:
+        return (
+            _TABLE_BYTES * self.and_gates
+            + CELL_BYTES * self._contents.header.garbled.transfers
             + sum(_row_total(self.outputs, party) for party in Party)
         )
 
@@ -89,6 +109,8 @@ def _described(declared: Declaration) -> str:
 
 def disclosures(plan: Plan) -> list[str]:
     """Who gives what, and who learns what."""
+    if plan.protocol == "ckks":
+        return plan.ckks.disclosures()
     lines = [f"  input   {_described(each)} from the {each.parties[0]}" for each in plan.inputs]
     for each in plan.outputs:
         who = "both parties" if len(set(each.parties)) == 2 else f"the {each.parties[0]} alone"
@@ -97,15 +119,18 @@ def disclosures(plan: Plan) -> list[str]:
 
 
 def _costs(plan: Plan) -> list[str]:
-    figures = {
-        "AND gates": f"{plan.and_gates:,}",
-        "traffic": format_size(plan.traffic_bytes),
+    if plan.protocol == "ckks":
+        figures = plan.ckks.costs()
+    else:
+        figures = {"AND gates": f"{plan.and_gates:,}", "traffic": format_size(plan.traffic_bytes)}
+    who = "the server" if plan.protocol == "ckks" else "each party"
+    figures |= {
         "memory": f"{format_size(plan.memory_bytes)} "
         f"({format_size(plan.unbounded_bytes)} would avoid swapping)",
         "swaps": f"{plan.swap_outs:,} out and {plan.swap_ins:,} in, "
         f"in pages of {format_size(plan.page_size)}",
         "disk needed": format_size(plan.disk_bytes),
-        "workers": f"{plan.workers} for each party",
+        "workers": f"{plan.workers} for {who}",
         "instructions": f"{plan.instructions:,} in {format_size(plan.file_bytes)}",
         "fingerprint": plan.fingerprint,
     }

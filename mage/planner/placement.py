@@ -2,7 +2,7 @@
 
 from array import array
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 
 class PageTooSmallError(Exception):
@@ -15,7 +15,7 @@ def ceil_power_of_two(number: int) -> int:
 
 
 class Placement:
-    """Each page holds slots of one size, a power of two, so nothing straddles two pages.
+    """Each page holds slots of one size, so nothing straddles two pages.
 
     A slot comes from the page with the fewest free, which lets the emptier pages die. The numbers
     of dead pages are used again, so state grows with the live data and not with the program.
@@ -23,6 +23,8 @@ class Placement:
 
     def __init__(self, page_cells: int) -> None:
         self.page_cells = page_cells
+        self.slot_size: Callable[[int], int] = ceil_power_of_two
+        """A language with only a few sizes of value need not round them up."""
         self.fresh: set[int] = set()
         """Pages that no instruction has touched since they were handed out."""
         self._slot_sizes = array("I")
@@ -44,7 +46,7 @@ class Placement:
             for address in self._released.pop():
                 if address >= 0:
                     self._free(address)
-        size = ceil_power_of_two(cells)
+        size = self.slot_size(cells)
         if by_room := self._by_room[size]:
             page = next(iter(by_room[min(by_room)]))
             self._unlist(page)
@@ -87,7 +89,7 @@ class Placement:
 
     def _list(self, page: int) -> None:
         room, size = self._room(page), self._slot_sizes[page]
-        if 0 < room * size < self.page_cells:
+        if 0 < room < self.page_cells // size:
             self._by_room[size].setdefault(room, {})[page] = None
             return
         del self._freed[page], self._unused[page]

@@ -43,6 +43,10 @@ class Traceable(ABC):
 
     name: str
 
+    def page_size(self) -> int | None:
+        """The size that the protocol's values fit best, unless the budget should decide."""
+        return None
+
     @abstractmethod
     def trace(self, bytecodes: Sequence[Bytecode]) -> Trace:
         """Run once for each worker. Raise `PageTooSmallError` to be run again on larger pages."""
@@ -75,7 +79,7 @@ def plan(
     _check_count("prefetch", prefetch or 0, 0, 1 << 20)
     choose = resolve_policy(policy)
     budget = None if memory is None else parse_size(memory)
-    fixed_size = None if page_size is None else _checked_page_size(page_size)
+    fixed_size = program.page_size() if page_size is None else _checked_page_size(page_size)
     least_frames = workers * (OPERANDS + (prefetch or 0))
     size, bytecodes, trace = _trace_within(program, budget, workers, least_frames, fixed_size)
 
