@@ -33,9 +33,7 @@ class Agent:
     def key_path(self, protection: Protection) -> Path:
         return self.state / "keys" / f"{quote(protection.policy.user_id, safe='@ ')[:240]}.key"
 
-    def _sign(
-        self, purpose: Literal["enter", "change", "forget"], under: Protection, link: DialedLink
-    ) -> Pass:
+    def _sign(self, purpose: Literal["use", "forget"], under: Protection, link: DialedLink) -> Pass:
         key = load_key(self.key_path(under))
         grant = Grant(
             purpose=purpose,
@@ -65,7 +63,7 @@ class Agent:
         now, recent = time.monotonic(), self._recent.get(target)
         if not (recent and recent[:2] == (protection, link.tls_key) and now < recent[2]):
             try:
-                permit = self._sign("enter", protection, link)
+                permit = self._sign("use", protection, link)
             except BaseException:
                 self.dialer.release(link)
                 raise
@@ -74,7 +72,7 @@ class Agent:
         return self.dialer.channel(link, Enter(recent[3], target.protocol, confirm))
 
     async def order(
-        self, purpose: Literal["change", "forget"], target: Target, protection: Protection
+        self, purpose: Literal["use", "forget"], target: Target, protection: Protection
     ) -> Done:
         if not self.key_path(protection).exists():
             raise UsageError(

@@ -1,6 +1,5 @@
 """Commands for a running server's operator, and for the vendors of its software."""
 
-import json
 from pathlib import Path
 from typing import Annotated
 
@@ -12,18 +11,12 @@ from hushkit.common.console.messages import note
 
 def universes(state: StateFlag, output_format: FormatFlag = Format.TABLE) -> None:
     """List the universes of the server that runs on --state."""
-    from msgspec.structs import asdict
+    from msgspec.structs import astuple
 
+    from hushkit.common.console.results import print_rows
     from hushkit.riverbed.server.admin import Command, Row, send_command
 
-    rows = [asdict(row) for row in send_command(state, Command())]
-    if output_format is Format.JSON:
-        print(json.dumps(rows))
-        return
-    for cells in (Row.__struct_fields__, *(tuple(row.values()) for row in rows)):
-        texts = ["" if cell is None else str(cell) for cell in cells]
-        aligned = "{:17} {:8} {:6} {:8} {}".format(*texts).rstrip()
-        print(",".join(texts) if output_format is Format.CSV else aligned)
+    print_rows(Row.__struct_fields__, map(astuple, send_command(state, Command())), output_format)
 
 
 def migrate(

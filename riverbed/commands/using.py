@@ -98,7 +98,7 @@ def proxy(
 
 
 def _order(
-    purpose: Literal["change", "forget"],
+    purpose: Literal["use", "forget"],
     host: str,
     policies: Path,
     state: Path | None,
@@ -145,7 +145,7 @@ def apply(
     tls_ca: TlsCaFlag = None,
 ) -> None:
     """Put your data on HOST, and wherever it went from there, under your edited policy now."""
-    _order("change", host, policies, state, tls_ca)
+    _order("use", host, policies, state, tls_ca)
 
 
 def stack(host: flags.Host, tls_ca: TlsCaFlag = None) -> None:

@@ -128,6 +128,7 @@ class Dialer:
         known = self._attested.get((link.tls_key, trust))
         if known is None or not 0 <= time.time() - known.at < ATTESTATION_SECONDS:
             return False
+        _remember(self.latest, link.target, known)
         link.server_key = known.report.configuration.server_key or b""
         return True
 

@@ -17,9 +17,9 @@ class Record(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Grant(Record, frozen=True):
-    """A user's word: the server with the key `delegate` may act on `purpose` under `policy`."""
+    """A user's word: the server with the key `delegate` may use her data, or must forget it."""
 
-    purpose: Literal["enter", "change", "forget"]
+    purpose: Literal["use", "forget"]
     user: Key
     policy: str
     # The name of her policy file, and the host that she addressed.
@@ -39,7 +39,7 @@ class Hop(Record, frozen=True):
     delegate: Key
     # The universe itself lives there, so the host is not a destination of the policy.
     moved: bool = False
-    # For an order: the digests of the policies under which data was sent there.
+    # For an order, and only then: the digests of the policies under which data was sent there.
     sent_under: tuple[Hash, ...] = ()
 
 
@@ -69,6 +69,8 @@ class Enter(Message, frozen=True):
 
 
 class Order(Message, frozen=True):
+    """Carry out a grant without a visit: change to its policy, or forget."""
+
     permit: Pass
 
 

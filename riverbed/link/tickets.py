@@ -97,7 +97,7 @@ class Claim:
         for hop in (each for each in hops if not each.moved):
             onward = policy.at(hop.host, hop.port)
             # An order must also reach hosts that the policy has ceased to allow.
-            if onward is None and grant.purpose == "enter":
+            if onward is None and not hop.sent_under:
                 raise RefusedError("the data came by a host that its policy forbids", final=True)
             if onward not in (None, policy):
                 children.append(hop.host)
@@ -121,12 +121,14 @@ class Claim:
     def from_an_app(self) -> bool:
         return any(not hop.moved for hop in self.hops)
 
-    def check_time(self) -> None:
+    def check_carries_data(self) -> None:
+        """Orders need none of this: they never expire, as a host may be down for long."""
+        if self.grant.purpose != "use" or any(hop.sent_under for hop in self.hops):
+            raise RefusedError("the ticket is for an order, and carries no data", final=True)
         now = time.time()
         if not self.grant.issued < now + CLOCK_SKEW:
             raise RefusedError("the ticket is from the future", hint="Check your clock.")
-        # Orders never expire, as a host may be down for long.
-        if self.grant.purpose == "enter" and not now < self.grant.issued + GRANT_SECONDS:
+        if not now < self.grant.issued + GRANT_SECONDS:
             raise RefusedError("the user's delegation has expired", hint="Check your clock.")
 
 

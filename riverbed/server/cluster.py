@@ -114,7 +114,7 @@ class Cluster:
         key = public_bytes(self._host.key)
         # Members who have not visited lately keep their seats; the newest ticket must be valid.
         claims = [verify(permit, key, self._tls_key) for permit in request.permits]
-        claims[0].check_time()
+        claims[0].check_carries_data()
         record = Record(request.universe, str(claims[0].policy), claims[0].grant.revision)
         record.exchanged, record.tracked = True, request.tracked
         async with self._arriving:

@@ -26,8 +26,8 @@ class Host:
     dialer: Dialer
     reports: Reports
 
-    def pass_on(self, claim: Claim, trail: Trail, link: DialedLink) -> Pass:
+    def pass_on(self, claim: Claim, trail: Trail, link: DialedLink, *, order: bool = False) -> Pass:
         """Extend the claim's chain to the server that `link` has attested."""
-        sent_under = () if claim.grant.purpose == "enter" else (trail.digest,)
+        sent_under = (trail.digest,) if order else ()
         hop = Hop(trail.host, trail.port, link.server_key, bool(trail.name), sent_under)
         return extend(claim.ticket, hop, self.key, link.tls_key)

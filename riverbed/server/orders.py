@@ -23,7 +23,6 @@ class Orders:
         self._store = registry.host.store
         self._under_way: dict[Errand, asyncio.Task[dict[str, str]]] = {}
         self._retries: dict[Errand, tuple[float, float]] = {}
-        self._pending = True
 
     def _concerned(self, order: Claim) -> list[Universe]:
         """Her universes that the order is about, the one of its own site first."""
@@ -44,12 +43,9 @@ class Orders:
     async def obey(self, order: Claim) -> Done:
         universes = self._concerned(order)
         unconfirmed = {}
-        if order.grant.purpose == "change":
+        if order.grant.purpose == "use":
             for universe in universes:
-                if universe.digest != order.policy.digest or not order.hops:
-                    await self._registry.change(universe, order)
-                    with self._store.transaction():
-                        self._store.add_errands(order, self._store.trails(universe.record.id))
+                await self._registry.change(universe, order)
         else:
             shared = [universe for universe in universes if universe.is_shared]
             if universes and universes[0] in shared:
@@ -58,7 +54,6 @@ class Orders:
                 unconfirmed[order.host] = f"under another of your policies, {SHARED}"
             universes = [universe for universe in universes if universe not in shared]
             await self._forget(order, universes)
-        self._pending = True
         return Done(len(universes), unconfirmed | await self._run_errands(order))
 
     async def _forget(self, order: Claim, universes: list[Universe]) -> None:
@@ -109,7 +104,8 @@ class Orders:
             async with asyncio.timeout(ERRAND_TIMEOUT):
                 link = await dialer.attested(trail.target, onward.trust)
                 try:
-                    done = await link.ask(Order(self._host.pass_on(order, trail, link)), Done)
+                    permit = self._host.pass_on(order, trail, link, order=True)
+                    done = await link.ask(Order(permit), Done)
                 finally:
                     link.socket.close()
             unconfirmed = done.unconfirmed
@@ -117,9 +113,7 @@ class Orders:
             reason = error.message if isinstance(error, Error) else "it did not answer"
             unconfirmed = {str(trail.target): reason}
             # A refused `forget` stays on the list, so that it is named each time she asks.
-            hopeless = (
-                isinstance(error, RefusedError) and error.final and errand.purpose == "change"
-            )
+            hopeless = isinstance(error, RefusedError) and error.final and errand.purpose == "use"
         if hopeless or not unconfirmed:
             self._store.drop_errand(errand, order)
             self._retries.pop(errand, None)
@@ -131,12 +125,9 @@ class Orders:
     async def retry(self) -> None:
         try:
             while True:
-                if self._pending:
-                    errands = self._store.errands()
-                    self._pending = bool(errands)
-                    for errand, order in errands.items():
-                        if self._retries.get(errand, (0, 0))[0] <= time.monotonic():
-                            self._start(errand, order)
+                for errand, order in self._store.errands().items():
+                    if self._retries.get(errand, (0, 0))[0] <= time.monotonic():
+                        self._start(errand, order)
                 await asyncio.sleep(FIRST_RETRY_SECONDS)
         finally:
             for task in self._under_way.values():

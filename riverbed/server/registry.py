@@ -21,6 +21,7 @@ from hushkit.riverbed.server.universe import OPEN, Universe
 
 SHARED = "your universe is shared, and Riverbed cannot tell your data from other people's"
 _TICK_SECONDS = 0.5
+_WAIT_FOR_ROOM_SECONDS = 2
 _SAVE_TICKET_SECONDS = 3600
 
 
@@ -159,7 +160,9 @@ class Registry:
             self._check_change(universe, claim)
             record = replace(universe.record, policy=str(new), revision=claim.grant.revision)
             record.tracked = record.tracked and new.tracking == "value"
-            self.host.store.save(record)
+            with self.host.store.transaction():
+                self.host.store.save(record)
+                self.host.store.add_errands(claim, self.host.store.trails(record.id))
             universe.update(record)
             universe.cut()
             if source != target:
@@ -172,16 +175,17 @@ class Registry:
         return self._live
 
     async def _make_room(self, newcomer: Universe) -> None:
+        deadline = time.monotonic() + _WAIT_FOR_ROOM_SECONDS
         while len(self.live) >= self._limits.live:
             # Stopping a RAM universe early would lose its data.
-            idle = [u for u in self.live if not (u.busy or u.in_ram or u.turn.locked())]
-            if not idle:
-                raise RefusedError(
-                    "this server runs as many universes as it may", hint="Try later."
-                )
-            oldest = min(idle, key=lambda each: each.last_used)
-            async with oldest.turn:
-                await oldest.stop()
+            if idle := [u for u in self.live if not (u.busy or u.in_ram or u.turn.locked())]:
+                oldest = min(idle, key=lambda each: each.last_used)
+                async with oldest.turn:
+                    await oldest.stop()
+            elif time.monotonic() < deadline:
+                await asyncio.sleep(0.05)
+            else:
+                raise RefusedError("this server runs as many universes as it may", hint="Wait.")
         self._live.add(newcomer)
 
     async def tend(self) -> None:

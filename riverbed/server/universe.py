@@ -265,7 +265,7 @@ class Universe:
         onward = claim.policy.at(host, port)
         if onward is None:
             raise RefusedError("the policy has just changed")
-        claim.check_time()
+        claim.check_carries_data()
         return await self._channel(
             claim, Trail(host, port, protocol, "", onward.digest), onward, protocol
         )

@@ -1,0 +1,17 @@
+import pytest
+
+pytest.register_assert_rewrite("tests.riverbed.harness", "tests.riverbed.fence_checks")
+
+from tests.riverbed.harness import Proxy, Server  # noqa: E402
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    with Server(tmp_path_factory.mktemp("state")) as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def proxy(tmp_path_factory):
+    with Proxy(tmp_path_factory.mktemp("policies")) as proxy:
+        yield proxy
