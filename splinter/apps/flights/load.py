@@ -57,7 +57,9 @@ def load(
         needed["month"] = columns.month("month")
     else:
         needed["month"] = f"month({columns.date('date')})"
-    selected = needed | {name: columns.text(name) for name in ("carrier", "flight")}
+    # Flight numbers come as 12.0 from tools that keep a column with gaps as floats.
+    flight = rf"regexp_replace({columns.text('flight')}, '\.0+$', '')"
+    selected = needed | {"carrier": columns.text("carrier"), "flight": flight}
     for part, most in (("day", 31), ("year", 9999)):
         if part not in columns and "date" in columns:
             selected[part] = f"{part}({columns.date('date')})"
