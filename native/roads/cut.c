@@ -27,7 +27,9 @@ int32_t hk_roads_visit(const hk_roads *roads, int32_t start, int32_t *order, int
  * `found` places of `queue` hold the sources to start from. */
 static int32_t find_sink(const hk_roads *roads, const uint8_t *role, const int8_t *flow,
                          int32_t *queue, int32_t found, int32_t *via) {
-    for (int32_t node = 0; node < roads->nodes; node++) via[node] = role[node] == SOURCE ? 0 : UNSEEN;
+    for (int32_t node = 0; node < roads->nodes; node++) {
+        via[node] = role[node] == SOURCE ? 0 : UNSEEN;
+    }
     for (int32_t done = 0; done < found; done++) {
         int32_t node = queue[done];
         for (int32_t arc = roads->first[node]; arc < roads->first[node + 1]; arc++) {

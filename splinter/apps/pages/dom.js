@@ -53,7 +53,8 @@ export function table(headings, rows) {
  * @param {number} [digits] after the point
  */
 export function number(value, digits = 0) {
-  return value.toLocaleString("en", { minimumFractionDigits: digits, maximumFractionDigits: digits });
+  const fixed = { minimumFractionDigits: digits, maximumFractionDigits: digits };
+  return value.toLocaleString("en", fixed);
 }
 
 /** @param {number} metres */

@@ -5,7 +5,8 @@ import { open, search } from "./session.js";
  * @typedef {{name: string, low: number, step: number, bins: number}} Measure
  * @typedef {{carrier: string?, flight: string?, year: number?, month: number, day: number?,
  *   values: (number | null)[]}} Flight
- * @typedef {{count: number, averages: (number | null)[], histogram: number[], best: Flight[]}} Answer
+ * @typedef {{count: number, averages: (number | null)[], histogram: number[],
+ *   best: Flight[]}} Answer
  */
 
 /** @type {Record<string, {label: string, unit: string, best: string}>} */
@@ -68,7 +69,7 @@ function show(answer, heading, measure) {
   }
   const labels = about.measures.map(({ name }) => WORDS[name].label);
   /** @type {[string, string][]} */
-  const averages = about.measures.map((each, n) => [labels[n], amount(each, answer.averages[n], 1)]);
+  const averages = about.measures.map((m, n) => [labels[n], amount(m, answer.averages[n], 1)]);
   fill(
     "summary",
     make("h2", heading),

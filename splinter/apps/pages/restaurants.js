@@ -81,7 +81,8 @@ function show(answer, each, near) {
     label: String(index + 1),
     colour: "#c8451f",
   }));
-  map.show(patches(outlines, AREA), near ? [...pins, { at: here, label: "", colour: "#0b6e75" }] : pins);
+  const centre = near ? [{ at: here, label: "", colour: "#0b6e75" }] : [];
+  map.show(patches(outlines, AREA), [...pins, ...centre]);
   map.reveal(pins.map(({ at }) => at));
 }
 

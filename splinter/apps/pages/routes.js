@@ -25,7 +25,7 @@ const globe = about.layout === "globe" ? new Globe(ys[0] / 1e6, xs[0] / 1e6) : n
 /** @type {Point[]} */
 const points = xs.map((x, n) => globe?.point(ys[n] / 1e6, x / 1e6) ?? [x - xs[0], ys[0] - ys[n]]);
 const pointOf = new Map(numbers.map((node, place) => [node, points[place]]));
-const edges = fromSteps(about.tails).map((tail, n) => [points[tail], points[tail + about.spans[n]]]);
+const edges = fromSteps(about.tails).map((end, n) => [points[end], points[end + about.spans[n]]]);
 const [start, end] = ["start", "end"].map((id) => find(id, HTMLInputElement));
 const streets = patches(edges, { stroke: "#8d97a1", width: 1.5 });
 const map = new MapView([...(globe?.backdrop(about.backdrop) ?? []), ...streets], pick);
@@ -33,7 +33,7 @@ const map = new MapView([...(globe?.backdrop(about.backdrop) ?? []), ...streets]
 /** @param {Point} point */
 function pick([x, y]) {
   const away = (/** @type {Point} */ other) => (other[0] - x) ** 2 + (other[1] - y) ** 2;
-  const nearest = points.reduce((best, point, n) => (away(point) < away(points[best]) ? n : best), 0);
+  const nearest = points.reduce((best, at, n) => (away(at) < away(points[best]) ? n : best), 0);
   if (start.value && !end.value) {
     end.value = String(numbers[nearest]);
     submit();

@@ -71,7 +71,7 @@ function showTraffic(exchanges, seconds) {
       ["Provider", "Bytes to", "Bytes from"],
       rows.map(({ url, sent, received }) => [new URL(url).host, number(sent), number(received)]),
     ),
-    catalogue ? make("small", `Also one round for a new query's catalogue: ${size(catalogue)}.`) : "",
+    catalogue ? make("small", `And once, a round for the catalogue: ${size(catalogue)}.`) : "",
     ...exchanges.flatMap(({ purpose, seen }) => [make("h3", purpose), ...seen.map(statement)]),
     make("small", "Each ", make("mark", "?"), " reached them only as a random-looking share."),
   );
