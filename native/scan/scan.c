@@ -13,14 +13,6 @@ void hk_scan_xor(const uint64_t *restrict sheet, size_t words, size_t width,
     }
 }
 
-void hk_scan_add(const uint64_t *restrict sheet, size_t words, size_t width,
-                 const uint64_t *restrict weights, uint64_t *restrict out) {
-    for (size_t row = 0, start = 0; start < words; row++, start += width) {
-        size_t length = row_length(start, words, width);
-        for (size_t i = 0; i < length; i++) out[i] += sheet[start + i] * weights[row];
-    }
-}
-
 void hk_scan_add_wide(const uint64_t *restrict sheet, size_t words, size_t width,
                       const uint64_t *restrict weights, uint64_t *restrict out) {
     __extension__ typedef unsigned __int128 wide;

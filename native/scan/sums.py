@@ -35,11 +35,6 @@ def xor_rows(sheet: Words, width: int, bits: NDArray[np.uint8]) -> Words:
     return _run(lib.hk_scan_xor, sheet, width, selector, np.zeros(width, np.uint64))
 
 
-def add_rows(sheet: Words, width: int, weights: Words) -> Words:
-    selector = _pointer(weights, np.uint64, _rows(sheet, width))
-    return _run(lib.hk_scan_add, sheet, width, selector, np.zeros(width, np.uint64))
-
-
 def add_rows_wide(sheet: Words, width: int, weights: Words) -> Words:
     """Weights and sums have 128 bits: a last axis of two words, low word first."""
     selector = _pointer(weights, np.uint64, 2 * _rows(sheet, width))

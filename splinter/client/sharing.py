@@ -20,7 +20,7 @@ from hushkit.common.crypto import prg
 from hushkit.native.scan.sums import add_rows_wide
 from hushkit.splinter.client.codes import Layout, pieces
 from hushkit.splinter.client.errors import IntegrityError
-from hushkit.splinter.protocol.messages import Method, Read
+from hushkit.splinter.protocol.messages import Method, Read, output_bits
 
 # Up to this size a share written out in full is smaller than a point-function key.
 _SHORT_VECTOR_BYTES = 160
@@ -65,7 +65,7 @@ class Sharing:
             return self._split_sketch(ask, sheet.blocks)
         alpha = int.from_bytes(os.urandom(16))
         payloads = (1, alpha) if self.checked else (1,)
-        share_bits = 128 if self.checked else 64 if ask.kind == Kind.FENCES else 1
+        share_bits = 128 if self.checked else 1
         runs = -(-sheet.blocks // ask.span)
         runs_per_row = 1 if self.paired else self._runs_per_row(runs, ask.span * sheet.width)
         rows = -(-runs // runs_per_row)
@@ -103,7 +103,9 @@ class Sharing:
         def rank(fence: int, payload: int) -> list[bytes]:
             indexes = (ask.layout.catalogue.index, *ask.layout.catalogue.digits)
             bits = next(8 * index.fence_bytes for index in indexes if index.sheet == ask.sheet)
-            keys = fss.less_than(fence + 1, payload, bits=bits, output_bits=share_bits)
+            keys = fss.less_than(
+                fence + 1, payload, bits=bits, output_bits=output_bits(Method.RANK, share_bits)
+            )
             return [key.to_bytes() for key in keys]
 
         def vector(row: int, payload: int) -> list[bytes]:

@@ -124,6 +124,11 @@ def digest(catalogue: bytes) -> bytes:
     return hashlib.sha256(b"hushkit splinter catalogue 1" + catalogue).digest()
 
 
+def output_bits(method: Method, share_bits: int) -> int:
+    """Comparison keys have no 1-bit outputs, but the low bits of additive shares are XOR shares."""
+    return max(share_bits, 64) if method == Method.RANK else share_bits
+
+
 def answer_bytes(read: Read, catalogue: Catalogue) -> int:
     row = read.span * catalogue.sheets[read.sheet].width
     if read.method == Method.EXTRACT:

@@ -12,7 +12,7 @@ from hushkit.common.crypto import prg
 from hushkit.common.errors import PeerError
 from hushkit.native.scan import sums
 from hushkit.native.scan.sums import SKETCH_HASHES, Words
-from hushkit.splinter.protocol.messages import Method, Read
+from hushkit.splinter.protocol.messages import Method, Read, output_bits
 from hushkit.splinter.provider.derive import DerivedTable
 
 # A task covers this much of a sheet, in a multiple of 1024 rows: whole bytes and leaves of shares.
@@ -21,12 +21,11 @@ _ROW_ALIGNMENT = 1024
 
 _SCANS: dict[int, Callable[[Words, int, Any], Words]] = {
     1: sums.xor_rows,
-    64: sums.add_rows,
     128: sums.add_rows_wide,
 }
 _SHARE_BITS = {
     Method.POINT: (1, 128),
-    Method.RANK: (64, 128),
+    Method.RANK: (1, 128),
     Method.SEED: (1, 128),
     Method.VECTOR: (1, 128),
     Method.EXTRACT: (64,),
@@ -88,7 +87,10 @@ class _Scan:
 
     def _key(self, share: bytes, bits: int) -> fss.Key:
         key = fss.Key.from_bytes(share)
-        _require(key.bits == bits and key.output_bits == self.read.share_bits)
+        _require(
+            key.bits == bits
+            and key.output_bits == output_bits(self.read.method, self.read.share_bits)
+        )
         return key
 
     def weighted_sum(self, share: bytes, start: int) -> Words:
@@ -110,7 +112,7 @@ class _Scan:
             raw = np.frombuffer(share, np.uint8, size, skip)
         return raw if share_bits == 1 else raw.view(np.uint64)
 
-    def _rank_weights(self, share: bytes, start: int, count: int) -> Words:
+    def _rank_weights(self, share: bytes, start: int, count: int) -> NDArray[Any]:
         """The fences below the bound come first, so differences select the last of them."""
         bits, fences = self.table.sheets.fences[self.read.sheet]
         points: NDArray[Any] = fences[start : start + count + 1]
@@ -120,8 +122,9 @@ class _Scan:
         following = np.zeros_like(below[:count])
         following[: len(below) - 1] = below[1:]
         weights: Words = below[:count] - following
-        if self.read.share_bits == 128:
-            weights[:, 1] -= below[:count, 0] < following[:, 0]
+        if self.read.share_bits == 1:
+            return np.packbits(weights.astype(np.uint8) & 1, bitorder="little")
+        weights[:, 1] -= below[:count, 0] < following[:, 0]
         return weights
 
     def sketch(self) -> Words:

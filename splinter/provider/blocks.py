@@ -10,7 +10,6 @@ from hushkit.splinter.provider.columns import (
     Matrix,
     Places,
     big_endian,
-    places_in_runs,
     run_lengths,
     run_starts,
     words,
@@ -20,7 +19,7 @@ from hushkit.splinter.provider.entries import check_size
 # Smaller blocks would save less in answers than their fences cost. Larger ones would make answers
 # grow with the table, so past that size the catalogue lists only some fences.
 _SMALLEST_BLOCK = 96
-_LARGEST_BLOCK = 384
+_LARGEST_BLOCK = 768
 _USUAL_FENCE_BYTES = 4
 _USUAL_ROOM = 16 << 10
 
@@ -47,12 +46,14 @@ class Sheets:
 
     def add_blocks(self, entries: Matrix, block_of: Places, blocks: int, reserved: int = 0) -> int:
         """Add a sheet with each entry in its block, after `reserved` free places."""
-        count, width = entries.shape
-        places = places_in_runs(np.flatnonzero(np.diff(block_of, prepend=-1)), count) + reserved
-        capacity = int(places.max(initial=reserved)) + 1
-        sheet = self.new(blocks, NUMBER_BYTES + capacity * width)
+        width = entries.shape[1]
+        loads = np.bincount(block_of, minlength=blocks)
+        capacity = max(1, int(loads.max()))
+        sheet = self.new(blocks, NUMBER_BYTES + (reserved + capacity) * width)
         sheet[:, :NUMBER_BYTES] = big_endian(np.arange(blocks), NUMBER_BYTES)
-        slots(sheet, width)[block_of, places] = entries
+        # Whole entries as single items, which numpy copies far faster than rows of bytes.
+        places = slots(sheet, width)[:, reserved : reserved + capacity].view(f"V{width}")[:, :, 0]
+        places[np.arange(capacity) < loads[:, None]] = entries.view(f"V{width}")[:, 0]
         return len(self.arrays) - 1
 
     def add_index(
@@ -77,14 +78,10 @@ def slots(sheet: Matrix, entry_bytes: int) -> Matrix:
     return np.ndarray(shape, np.uint8, sheet, NUMBER_BYTES, strides)
 
 
-def _usual_capacity(entries: Matrix, room: int) -> int:
+def usual_capacity(entries: Matrix, room: int) -> int:
     count, width = entries.shape
     wanted = -(-count * _USUAL_FENCE_BYTES // min(room, _USUAL_ROOM))
     return max(1, _SMALLEST_BLOCK // width, min(wanted, _LARGEST_BLOCK // width))
-
-
-def even_blocks(entries: Matrix, room: int, at_least: int) -> Places:
-    return np.arange(len(entries)) // max(at_least, _usual_capacity(entries, room))
 
 
 def whole_key_blocks(entries: Matrix, key_bytes: int, room: int) -> Places:
@@ -92,13 +89,13 @@ def whole_key_blocks(entries: Matrix, key_bytes: int, room: int) -> Places:
     starts = run_starts(entries[:, 1 : 1 + key_bytes])
     lengths = run_lengths(starts, len(entries))
     longest = int(lengths.max(initial=1))
-    capacity = longest * max(1, _usual_capacity(entries, room) // longest)
+    capacity = longest * max(1, usual_capacity(entries, room) // longest)
     return np.repeat(starts // capacity, lengths)
 
 
 def _fences(keys: Matrix, block_of: Places) -> Matrix:
     """Each block's first key, cut to the bytes that tell it from the key before it."""
-    firsts = np.flatnonzero(np.diff(block_of)) + 1
+    firsts = np.flatnonzero(block_of[1:] != block_of[:-1]) + 1
     if not len(firsts) or not keys.shape[1]:
         return np.zeros((len(firsts) + 1, 1), np.uint8)
     differs = keys[firsts] != keys[firsts - 1]

@@ -59,7 +59,7 @@ def fetch_sql(sql: str, sql_type: str) -> str:
 
 def encode(fetched: Any, sql_type: str, *, hashable: bool = False) -> Coded:
     present = ~np.ma.getmaskarray(fetched)
-    values = np.ma.getdata(fetched)[present]
+    values = np.ma.getdata(fetched) if present.all() else np.ma.getdata(fetched)[present]
     family = family_of(sql_type)
     if family in STRINGS:
         strings = [v.encode() for v in values] if family == Family.TEXT else list(values)
@@ -134,12 +134,34 @@ def words(codes: Matrix) -> NDArray[np.uint64]:
     """Each row as a number in 64-bit words, most significant first."""
     count, width = codes.shape
     padded = np.zeros((count, max(8, width + -width % 8)), np.uint8)
-    padded[:, padded.shape[1] - width :] = codes
-    return padded.view(">u8").astype(np.uint64)
+    _copy(padded[:, padded.shape[1] - width :], codes)
+    return padded.view(np.uint64).byteswap(inplace=True)
 
 
 def beside(columns: Sequence[Matrix], count: int) -> Matrix:
-    return np.hstack([np.zeros((count, 0), np.uint8), *columns])
+    joined = np.empty((count, sum(column.shape[1] for column in columns)), np.uint8)
+    start = 0
+    for column in columns:
+        _copy(joined[:, start : start + column.shape[1]], column)
+        start += column.shape[1]
+    return joined
+
+
+def _copy(target: Matrix, source: Matrix) -> None:
+    """Copy each row as one item: numpy is slow over a short last axis."""
+    if source.size:
+        item = f"V{source.shape[1]}"
+        target.view(item)[:] = source.view(item)
+
+
+def _stable_order(numbers: NDArray[np.uint64]) -> Places:
+    """Sort in place with each place in the low bits: several times faster than argsort."""
+    place_bits = len(numbers).bit_length()
+    numbers <<= np.uint64(place_bits)
+    numbers |= np.arange(len(numbers), dtype=np.uint64)
+    numbers.sort()
+    numbers &= np.uint64((1 << place_bits) - 1)
+    return numbers.view(np.intp)
 
 
 def sorting(codes: Matrix) -> Places:
@@ -147,10 +169,7 @@ def sorting(codes: Matrix) -> Places:
     count, width = codes.shape
     place_bits = count.bit_length()
     if 8 * width + place_bits <= 64:
-        # Sorting values is several times faster than sorting places.
-        packed = words(codes)[:, 0] << np.uint64(place_bits) | np.arange(count, dtype=np.uint64)
-        packed.sort()
-        return (packed & np.uint64((1 << place_bits) - 1)).astype(np.intp)
+        return _stable_order(words(codes)[:, 0])
     if width > 32:
         return np.argsort(_comparable(codes), kind="stable")
     order = np.arange(count)
@@ -172,5 +191,10 @@ def run_lengths(starts: Places, count: int) -> Places:
     return np.diff(starts, append=count)
 
 
-def places_in_runs(starts: Places, count: int) -> Places:
-    return np.arange(count) - np.repeat(starts, run_lengths(starts, count))
+def first_of_each(cells: Places, k: int) -> Places:
+    """The places of the first `k` copies of each number, in the order of the numbers."""
+    loads = np.bincount(cells)
+    order = _stable_order(cells.astype(np.uint64))
+    taken = np.minimum(loads, k)
+    skipped = np.cumsum(loads - taken) - (loads - taken)
+    return order[np.arange(taken.sum()) + np.repeat(skipped, taken)]

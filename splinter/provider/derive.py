@@ -15,13 +15,13 @@ from hushkit.splinter.protocol.catalogue import (
     Sheet,
 )
 from hushkit.splinter.protocol.shapes import Shape, Top
-from hushkit.splinter.provider.blocks import Sheets, even_blocks, slots, whole_key_blocks
+from hushkit.splinter.provider.blocks import Sheets, slots, usual_capacity, whole_key_blocks
 from hushkit.splinter.provider.columns import (
     Matrix,
     Places,
     beside,
     big_endian,
-    places_in_runs,
+    first_of_each,
     run_lengths,
     run_starts,
     sorting,
@@ -110,13 +110,13 @@ class _Layout:
         if not self.shape.ranged:
             return self._catalogue(self._index_by_key(records, self.key_bytes, self.room))
         groups, group_of = self._number_groups()
-        block_of = even_blocks(records, self.room, len(groups))
+        block_of = np.arange(self.count) // max(len(groups), usual_capacity(records, self.room))
         index = self.sheets.add_index(records, self.key_bytes, block_of, self.room, len(groups))
         summary = slots(self.sheets.arrays[index.sheet], index.entry_bytes)[:, : len(groups)]
         summary[:, :, 0] = 1
         start = 1 + self.key_bytes + groups.shape[1]
         summary[:, :, 1 + self.key_bytes : start] = groups
-        cells = (block_of + 1) * len(groups) + group_of[order]
+        cells = (block_of + 1) * len(groups) + (group_of[order] if len(groups) > 1 else 0)
         for sums, field in pairs:
             before = np.zeros((len(summary) + 1, len(groups)), np.int64)
             np.add.at(before.ravel(), cells, sums[order])
@@ -160,20 +160,23 @@ class _Layout:
     def _lay_out_aligned(self, records: Matrix, order: Places, ranks: Places, k: int) -> Catalogue:
         """Keep each group's best `k` for every aligned run of 1, 2, 4, ... blocks."""
         groups, group_of = self._number_groups()
-        block_of = even_blocks(records, self.room, k * len(groups))
+        capacity = max(k * len(groups), usual_capacity(records, self.room))
+        block_of = np.arange(self.count) // capacity
         index = self.sheets.add_index(records, self.key_bytes, block_of, self.room)
         last_block = int(block_of.max(initial=0))
-        group_of = group_of[order]
+        group_of = group_of[order] if len(groups) > 1 else group_of
         kept = np.empty_like(ranks)
         kept[ranks] = np.arange(self.count)
         aligned = []
         # The last block is never wholly inside a range's two end blocks.
         for level in range(last_block.bit_length()):
-            kept = kept[block_of[kept] >> level < last_block >> level]
-            cells = big_endian((block_of[kept] >> level) * len(groups) + group_of[kept], 4)
-            by_cell = sorting(cells)
-            best = by_cell[places_in_runs(run_starts(cells[by_cell]), len(kept)) < k]
-            nodes = block_of[kept[best]] >> level
+            run = capacity << level
+            kept = kept[kept < (last_block >> level) * run]
+            cells = kept // run * len(groups)
+            if len(groups) > 1:
+                cells += group_of[kept]
+            best = first_of_each(cells, k)
+            nodes = kept[best] // run
             aligned.append(self.sheets.add_blocks(records[kept[best]], nodes, last_block >> level))
             kept = kept[np.sort(best)]
         return replace(self._catalogue(index), aligned=tuple(aligned))

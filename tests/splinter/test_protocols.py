@@ -34,7 +34,7 @@ def methods(provider):
 @pytest.fixture(scope="module")
 def large(tmp_path_factory):
     folder = tmp_path_factory.mktemp("large")
-    selects = {"small": KEYS.format(12_000), "big": KEYS.format(120_000), "wide": WIDE}
+    selects = {"small": KEYS.format(20_000), "big": KEYS.format(200_000), "wide": WIDE}
     tables = {name: save(folder, name, select) for name, select in selects.items()}
     with running(tables, 3) as providers:
         yield providers, oracle(tables)
