@@ -20,9 +20,8 @@ from tests.splinter.providers import urls
 
 NULL = None
 MANY = ", ".join("?" * 40)
-SEARCH = (
-    f"SELECT *, name || name || name FROM shops WHERE kind IN ({MANY}) ORDER BY stars LIMIT 140"
-)
+LONG = " || ".join(["sha256(name)"] * 8)
+SEARCH = f"SELECT {LONG} FROM shops WHERE kind IN ({MANY}) ORDER BY stars LIMIT 30"
 # Among each list: absent values, empty ranges, NULLs, repeats, ties and overlaps.
 SHAPES = {
     "SELECT count(*), avg(price) FROM shops WHERE city = ?": [["Oslo"], ["Atlantis" * 50], [NULL]],
