@@ -165,7 +165,7 @@ def _tally(aggregate: Tallied, counts: dict[Any, int], sql_type: str) -> object:
 
 
 def _summed(function: str, totals: Totals, measure: int, sql_type: str) -> object:
-    count, total = totals[measure, "count"], totals[measure, "sum"]
+    count, total = totals.get((measure, "count"), totals[_ROWS]), totals[measure, "sum"]
     if function == "count":
         return count
     divisor = count - function.endswith("_samp")

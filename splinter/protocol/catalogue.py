@@ -47,7 +47,10 @@ Role = Literal["rows", "count", "sum", "squares", "above", "below"]
 
 
 class Field(Record, frozen=True):
-    """A signed part of a total, worth 2**shift. NaN counts both `above` and `below` all numbers."""
+    """A signed part of a total, worth 2**shift. NaN counts both `above` and `below` all numbers.
+
+    A measure without NULLs has no `count`, which would equal `rows`.
+    """
 
     measure: int
     role: Role

@@ -197,4 +197,5 @@ def first_of_each(cells: Places, k: int) -> Places:
     order = _stable_order(cells.astype(np.uint64))
     taken = np.minimum(loads, k)
     skipped = np.cumsum(loads - taken) - (loads - taken)
-    return order[np.arange(taken.sum()) + np.repeat(skipped, taken)]
+    places: Places = np.arange(taken.sum()) + np.repeat(skipped, taken)
+    return order[places]

@@ -72,7 +72,8 @@ def plan_totals(space: Workspace) -> tuple[list[Total], list[str]]:
         # Each further aggregate widens the hash table, and a column's NULLs are quick to count.
         plain = measure.expression.op == "column" and len(space.tables) == 1
         complete = plain and space.one_row([f"count(*) = count({sql})"], space.sources)[0]
-        totals.append(Total(place, "count", 0, "count(*)" if complete else f"count({sql})"))
+        if not complete:
+            totals.append(Total(place, "count", 0, f"count({sql})"))
         if measure.power == 0:
             continue
         if family_of(sql_type) not in NUMBERS:

@@ -1,8 +1,11 @@
 """Time and memory at ten times the size, against what n log n allows."""
 
 import math
+import statistics
 import threading
 import time
+from contextlib import contextmanager
+from functools import partial
 
 import psutil
 import pytest
@@ -27,36 +30,43 @@ def distinct_keys(folder, count):
     return save(folder, "keys", f"SELECT {scattered} FROM range({count}) t(i)")
 
 
-def measure(bench, path, queries):
+@contextmanager
+def watching_memory(pid):
+    process, sizes, done = psutil.Process(pid), [], threading.Event()
+
+    def watch():
+        while not done.wait(0.02):
+            sizes.append(process.memory_info().rss)
+
+    watcher = threading.Thread(target=watch)
+    watcher.start()
+    try:
+        yield sizes
+    finally:
+        done.set()
+        watcher.join()
+
+
+def measure_once(bench, path, queries):
     figures, started = {}, time.perf_counter()
     with datasets.providers([path], 2, "--threads=1") as (children, urls):
         figures["load, s"] = time.perf_counter() - started
-        process, sizes, done = psutil.Process(children[0].process.pid), [], threading.Event()
-
-        def watch():
-            while not done.wait(0.02):
-                sizes.append(process.memory_info().rss)
-
-        watcher = threading.Thread(target=watch)
-        watcher.start()
-        try:
-            with splinter.connect(urls) as database:
-                for name, query in queries.items():
-
-                    def run(query=query):
-                        return database.execute(*query)
-
-                    figures[f"{name} first, s"] = bench.time(run, repeats=1, warm_up=0).best
-                    figures[f"{name} cached, ms"] = 1000 * bench.time(run, repeats=9).median
-                    result = run()
-                    assert result.fetchall()[0][0] is not None
-                    figures[f"{name} bytes"] = (
-                        result.stats.bytes_sent[0] + result.stats.bytes_received[0]
-                    )
-        finally:
-            done.set()
-            watcher.join()
+        with watching_memory(children[0].process.pid) as sizes, splinter.connect(urls) as database:
+            for name, query in queries.items():
+                run = partial(database.execute, *query)
+                figures[f"{name} first, s"] = bench.time(run, repeats=1, warm_up=0).best
+                figures[f"{name} cached, ms"] = 1000 * bench.time(run, repeats=9).median
+                result = run()
+                assert result.fetchall()[0][0] is not None
+                stats = result.stats
+                figures[f"{name} bytes"] = stats.bytes_sent[0] + stats.bytes_received[0]
     return figures | {"peak memory, MiB": max(sizes) / 2**20}
+
+
+def measure(bench, path, queries):
+    """Medians over three starts of the providers."""
+    runs = [measure_once(bench, path, queries) for _ in range(3)]
+    return {figure: statistics.median(run[figure] for run in runs) for figure in runs[0]}
 
 
 @pytest.mark.parametrize(
