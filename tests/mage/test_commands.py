@@ -1,3 +1,10 @@
+import json
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
 import numpy as np
 
 from hushkit import mage
@@ -36,3 +43,45 @@ def test_two_processes_merge_lists_larger_than_their_memory(tmp_path):
     assert np.array_equal(np.loadtxt(tmp_path / "out.csv", skiprows=1), expected)
     for child in parties:
         assert "merged: uint(32)[5500] revealed to both parties" in child.log
+
+
+def test_inspect_shows_who_learns_what_and_the_costs(tmp_path):
+    options = ("--arg", "n=500", "--memory", "1MiB", "--workers", 2, "-o", "p.plan")
+    run_hushkit("mage", "plan", "merge", *options, cwd=tmp_path)
+    text = run_hushkit("mage", "inspect", "p.plan", "--plot", "memory.png", cwd=tmp_path).stdout
+    for wanted in ("from the evaluator", "to both parties", "AND gates", "traffic", "disk needed"):
+        assert wanted in text
+    assert (tmp_path / "memory.png").read_bytes().startswith(b"\x89PNG")
+    result = run_hushkit("mage", "inspect", "p.plan", "--format", "json", cwd=tmp_path)
+    figures = json.loads(result.stdout)
+    assert figures["swap_outs"] > 0 and figures["workers"] == 2
+    assert figures["traffic_bytes"] > 32 * figures["and_gates"] > 0
+
+
+def test_a_fault_in_the_users_file_is_one_line_without_a_traceback(tmp_path):
+    (tmp_path / "lists.py").write_text(MERGE.replace("merge(a, b)", "merge(a, c)"))
+    command = ("mage", "plan", "lists.py:both", "-o", "p.plan", "--arg", "n=3")
+    assert "argument: 'm'" in run_hushkit(*command, cwd=tmp_path, status=2).stderr
+    result = run_hushkit(*command, "--arg", "m=3", cwd=tmp_path, status=2)
+    assert "lists.py:8: NameError" in result.stderr
+
+
+def test_the_guide_runs_as_written(tmp_path):
+    guide = Path(__file__).parents[2].joinpath("docs/mage/guide.md").read_text()
+    blocks = re.findall(r"```python\n(.*?)```", guide, re.S)
+    (tmp_path / "payroll.py").write_text(blocks[0])
+    subprocess.run([sys.executable, "-c", "\n".join(blocks)], cwd=tmp_path, check=True)
+    (tmp_path / "staff.csv").write_text("name,salary\nann,50\nbob,70\ncy,10\n")
+    (tmp_path / "theirs.csv").write_text("salary\n60\n90\n")
+    shell = "".join(re.findall(r"```sh\n(.*?)```", guide, re.S)).replace("\\\n", "")
+    commands = [shlex.split(line, comments=True) for line in shell.splitlines()]
+    runs = []
+    for _, *arguments in filter(None, commands):
+        if arguments[1] == "run":
+            runs.append(arguments[7:])
+        elif arguments[1] != "match":
+            run_hushkit(*arguments, cwd=tmp_path)
+    with both_parties("payroll.plan", *runs, cwd=tmp_path) as parties:
+        finish(*parties)
+    assert np.load(tmp_path / "result.npz")["median"] == 60
+    assert re.search(r"^ *60 +280$", parties[1].log, re.M)

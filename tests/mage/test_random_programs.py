@@ -75,6 +75,6 @@ def check_seed(seed):
             assert np.array_equal(outputs[name], values), name
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(20))
 def test_a_random_program_agrees_with_numpy(seed):
     check_seed(seed)

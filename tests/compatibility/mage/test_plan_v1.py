@@ -1,0 +1,27 @@
+"""A plan stored in format version 1 must keep running. `sample` is the program that it holds."""
+
+from pathlib import Path
+
+import numpy as np
+
+from hushkit import mage
+
+FIXTURES = Path(__file__).with_name("fixtures")
+FINGERPRINT = "9b2e7f4911b29b68f20eed7559eb9f1878f78c4cd388b671ba7efe513ee35c45"
+
+
+def sample(m, a, b, both_bits):
+    mixed = m.where(a < b, a * b - 3, (a | 1) ^ ~b) + (a // b << 1) + (a & b)[::-1]
+    return {"sorted": m.sort(mixed), "equal": a == b, "bits": both_bits(a, b)}
+
+
+def test_a_stored_plan_still_runs():
+    plan = mage.load_plan(FIXTURES / "version1.plan")
+    assert plan.fingerprint == FINGERPRINT
+    assert plan.workers == 2 and plan.swap_ins > 0
+    a, b = np.random.default_rng(0).integers(1, 20, (2, 40), np.int16)
+    expected = sample(np, a, b, lambda x, y: np.bitwise_count(x) & y & 1)
+    for run in (mage.simulate, mage.run_local):
+        outputs = run(plan, {"a": a, "b": b})
+        for name, values in expected.items():
+            assert np.array_equal(outputs[name], values)
