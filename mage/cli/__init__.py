@@ -2,12 +2,13 @@
 
 import typer
 
-from hushkit.mage.cli import identity, planning, running
+from hushkit.mage.cli import identity, matching, planning, running
 
 app = typer.Typer(
     epilog="Security is semi-honest: a party that departs from the protocol can learn more than "
     "the outputs."
 )
+app.command("match")(matching.match)
 app.command("plan")(planning.plan)
 app.command("inspect")(planning.inspect)
 app.command("simulate")(running.simulate)

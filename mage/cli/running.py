@@ -14,9 +14,9 @@ from hushkit.common.errors import UsageError
 from hushkit.mage.cli.planning import PlanArgument, named_values
 from hushkit.mage.engine import running
 from hushkit.mage.engine.crews import Files
-from hushkit.mage.engine.party import Destinations
+from hushkit.mage.engine.party import Destinations, Report
 from hushkit.mage.formats.output_files import as_table
-from hushkit.mage.formats.plans import disclosures, load_plan
+from hushkit.mage.formats.plans import Plan, disclosures, load_plan
 from hushkit.mage.formats.types import Party
 
 InputFlag = Annotated[
@@ -34,6 +34,24 @@ OutputsFlag = Annotated[
         "--output",
         metavar="[NAME=]FILE",
         help="Write all outputs, or one, to .npz, .npy or .csv. The rest are printed. Repeatable.",
+    ),
+]
+ListenFlag = Annotated[
+    str | None,
+    typer.Option(metavar="HOST:PORT", help="Wait here for the other party; port 0 picks one."),
+]
+ConnectFlag = Annotated[
+    str | None, typer.Option(metavar="HOST:PORT", help="Where the other party listens.")
+]
+PeerCertificateFlag = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="The other party's certificate, in PEM.")
+]
+WaitFlag = Annotated[
+    float | None,
+    typer.Option(
+        metavar="SECONDS",
+        min=0,
+        help="How long to wait for the other party: an hour listening, 30 s connecting.",
     ),
 ]
 SwapFlag = Annotated[
@@ -71,6 +89,14 @@ def _print_the_rest(files: Files, destinations: Destinations, format: Format) ->
         print_rows(*as_table(group, files.outputs.blocks), format)
 
 
+def report_done(plan: Plan, report: Report) -> None:
+    note(
+        f"done in {report.seconds:.3f} s: {plan.and_gates:,} AND gates, "
+        f"{format_size(plan.traffic_bytes)} of traffic, {plan.swap_outs:,} pages swapped out and "
+        f"{plan.swap_ins:,} in, {report.effort.seconds_stalled:.3f} s waiting for the disk"
+    )
+
+
 def simulate(
     path: PlanArgument,
     inputs: InputFlag = None,
@@ -90,21 +116,14 @@ def simulate(
 def run(
     path: PlanArgument,
     party: Annotated[Party, typer.Option(help="Which side of the program this is.")],
-    listen: Annotated[
-        str | None,
-        typer.Option(metavar="HOST:PORT", help="Wait here for the other party; port 0 picks one."),
-    ] = None,
-    connect: Annotated[
-        str | None, typer.Option(metavar="HOST:PORT", help="Where the other party listens.")
-    ] = None,
+    listen: ListenFlag = None,
+    connect: ConnectFlag = None,
     inputs: InputFlag = None,
     outputs: OutputsFlag = None,
     format: FormatFlag = Format.TABLE,
     tls_cert: TlsCertFlag = None,
     tls_key: TlsKeyFlag = None,
-    tls_ca: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="The other party's certificate, in PEM.")
-    ] = None,
+    tls_ca: PeerCertificateFlag = None,
     workers: Annotated[
         int | None, typer.Option(help="Workers on this machine; the plan must have as many.")
     ] = None,
@@ -114,14 +133,7 @@ def run(
     ] = None,
     read: ReadFlag = None,
     swap_dir: SwapFlag = None,
-    wait: Annotated[
-        float | None,
-        typer.Option(
-            metavar="SECONDS",
-            min=0,
-            help="How long to wait for the other party: an hour listening, 30 s connecting.",
-        ),
-    ] = None,
+    wait: WaitFlag = None,
 ) -> None:
     """Run a plan with the other party. Beyond this machine, that needs TLS.
 
@@ -129,6 +141,7 @@ def run(
     outputs. A plan could simply output your input, so plan it yourself, or read its source.
     """
     plan = load_plan(path)
+    endpoint = running.Endpoint(listen, connect, (tls_cert, tls_key, tls_ca), wait)
     if workers not in (None, plan.workers):
         raise UsageError(
             f"the plan is for {plan.workers} worker(s), not {workers}",
@@ -139,20 +152,7 @@ def run(
     files = running.open_files(plan, party, sources, _read_options(read), swap_dir)
     destinations = _destinations(files, outputs)
     report = running.run_with_peer(
-        files,
-        destinations,
-        party,
-        listen=listen,
-        connect=connect,
-        tls_files=(tls_cert, tls_key, tls_ca),
-        cluster=cluster,
-        swap_dir=swap_dir,
-        wait=wait,
-        progress=True,
+        files, destinations, party, endpoint, cluster=cluster, swap_dir=swap_dir, progress=True
     )
-    note(
-        f"done in {report.seconds:.3f} s: {plan.and_gates:,} AND gates, "
-        f"{format_size(plan.traffic_bytes)} of traffic, {plan.swap_outs:,} pages swapped out and "
-        f"{plan.swap_ins:,} in, {report.effort.seconds_stalled:.3f} s waiting for the disk"
-    )
+    report_done(plan, report)
     _print_the_rest(files, destinations, format)

@@ -17,13 +17,14 @@ from hushkit.mage.dsl.storage import Storage, lanes_for
 from hushkit.mage.dsl.tracing import current
 from hushkit.mage.dsl.workers import receive_tiles, send_tile
 from hushkit.mage.formats.types import DType, Integer
+from hushkit.mage.planner.bytecode import Operand
 from hushkit.native.engine.opcodes import KEY_INVERTED, Op
 from hushkit.native.paging.instructions import READS, WRITES
 
 Key = str | Sequence[str] | None
 
 
-def _key_planes(dtype: DType, key: Key, descending: bool) -> bytes:
+def key_planes(dtype: DType, key: Key, descending: bool) -> bytes:
     """The literal of an exchange: which planes to compare, the least significant first."""
     if isinstance(dtype, Integer):
         if key is not None:
@@ -49,7 +50,18 @@ def _pairs(low_lanes: int, high_lanes: int, mask: int, same_tile: bool) -> int:
     return int(np.count_nonzero((partners < high_lanes) & ((partners > lanes) | (not same_tile))))
 
 
-class _Sorter:
+def working_copy(rows: SecretArray, lanes: int) -> Storage:
+    copy = views.copying(rows._view, rows.dtype.bits)
+    return Storage(
+        rows.size,
+        rows.dtype.bits,
+        lambda target, start, count: copy.write(target, start, count, start),
+        [copy.readers[0].view.storage],
+        lanes=lanes,
+    )
+
+
+class Sorter:
     """Runs a network in place on a copy of this worker's rows."""
 
     def __init__(
@@ -59,16 +71,9 @@ class _Sorter:
         self._width = mine.dtype.bits
         self._ends = [-(-share.stop // lanes) for share in shares]
         self._me, self._first = me, shares[me].start
-        copy = views.copying(mine._view, self._width)
-        self._rows = Storage(
-            mine.size,
-            self._width,
-            lambda target, start, count: copy.write(target, start, count, start),
-            [copy.readers[0].view.storage],
-            lanes=lanes,
-        )
+        self._dtype, self._rows = mine.dtype, working_copy(mine, lanes)
 
-    def result(self, groups: Iterator[tuple[int, Iterator[Step]]], alone: bool) -> Storage:
+    def ordered(self, groups: Iterator[tuple[int, Iterator[Step]]]) -> SecretArray:
         """A lone worker finishes each block only when it is read, while it is still in memory."""
         final = 0
 
@@ -85,9 +90,15 @@ class _Sorter:
             finish(start // self._lanes + 1)
             copy.write(target, start, count, start)
 
-        if not alone:
+        if len(self._ends) > 1:
             finish(self._ends[-1])
-        return Storage(self._rows.size, self._width, produce, [self._rows], lanes=self._lanes)
+        result = Storage(self._rows.size, self._width, produce, [self._rows], lanes=self._lanes)
+        signed = isinstance(self._dtype, Integer) and self._dtype.signed
+        return SecretArray(views.whole(result, (result.size,), signed), self._dtype)
+
+    def _swap_bits(self, step: Step, pairs: int) -> list[Operand]:
+        """Where to record which pairs were swapped, if anywhere."""
+        return []
 
     def _run(self, step: Step) -> None:
         tiles = (step.low, step.high)
@@ -111,8 +122,9 @@ class _Sorter:
             send_tile(tile._replace(access=READS), other)
             borrowed = receive_tiles(other, lengths[1 - side], self._width)
             own[1 - side] = borrowed.operand(0, access=READS | WRITES)
+        operands = [own[0], own[1], *self._swap_bits(step, pairs)]
         tracer.bytecode.emit(
-            Op.EXCHANGE, lengths[0], [own[0], own[1]], step.lane_mask, lengths[1], self._key
+            Op.EXCHANGE, lengths[0], operands, step.lane_mask, lengths[1], self._key
         )
         tracer.totals.and_gates += pairs * (len(self._key) // 2 + self._width)
 
@@ -120,12 +132,9 @@ class _Sorter:
 def _ordered(
     mine: SecretArray, shares: Sequence[range], lanes: int, key: bytes, *, merging: bool
 ) -> SecretArray:
-    alone = len(shares) == 1
     network = Network(shares[-1].stop, lanes)
-    sorter = _Sorter(mine, shares, 0 if alone else current().worker, lanes, key)
-    storage = sorter.result(network.merging() if merging else network.sorting(), alone)
-    signed = isinstance(mine.dtype, Integer) and mine.dtype.signed
-    return SecretArray(views.whole(storage, mine.shape, signed), mine.dtype)
+    sorter = Sorter(mine, shares, current().worker if len(shares) > 1 else 0, lanes, key)
+    return sorter.ordered(network.merging() if merging else network.sorting())
 
 
 def _order_sharded(parts: Sequence[ShardedArray], key: Key, descending: bool) -> ShardedArray:
@@ -136,7 +145,7 @@ def _order_sharded(parts: Sequence[ShardedArray], key: Key, descending: bool) ->
     fair_share = max(1, length // current().workers)
     lanes = min(lanes_for(dtype.bits), 1 << fair_share.bit_length() - 1)
     shares = even_shares(length, lanes)
-    planes = _key_planes(dtype, key, descending)
+    planes = key_planes(dtype, key, descending)
     mine = _ordered(rows_of_joined(parts, shares), shares, lanes, planes, merging=len(parts) == 2)
     return ShardedArray(mine, shares)
 
@@ -146,7 +155,7 @@ def _order(parts: Sequence[SecretArray], key: Key, descending: bool) -> SecretAr
     lanes = lanes_for(rows.dtype.bits)
     if tracer.workers > 1 and tracer.same_on_all_workers and rows.size > lanes:
         return _order_sharded([shard(part) for part in parts], key, descending).gather()
-    planes = _key_planes(rows.dtype, key, descending)
+    planes = key_planes(rows.dtype, key, descending)
     return _ordered(rows, [range(rows.size)], lanes, planes, merging=len(parts) == 2)
 
 

@@ -1,6 +1,7 @@
 """The control connection: signs of life, the outputs' shares, and why a run ended early."""
 
 import threading
+from collections import deque
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Self
@@ -22,6 +23,12 @@ class Beat(Struct, tag=True):
     pass
 
 
+class Proposal(Struct, tag=True):
+    """For an application that settles its plan with the other party."""
+
+    content: bytes
+
+
 class Share(Struct, tag=True):
     piece: bytes
 
@@ -38,11 +45,17 @@ class Abort(Struct, tag=True):
     cause: str
 
 
+def _refuse_share(_piece: bytes) -> None:
+    raise PeerError("the peer sent an output before the run")
+
+
 class Control:
     """Use it in a `with` block. An error that leaves the block is told to the other party."""
 
-    def __init__(self, link: Link, other: Party, team: Team, take: Callable[[bytes], None]) -> None:
-        self._link, self._other, self._team, self._take = link, other, team, take
+    def __init__(self, link: Link, other: Party, team: Team) -> None:
+        self._link, self._other, self._team = link, other, team
+        self.take_share: Callable[[bytes], None] = _refuse_share
+        self._proposals: deque[bytes] = deque(maxlen=2)
         self._shares_sent, self._written = threading.Event(), threading.Event()
         self._closing, self._their_end = threading.Event(), threading.Event()
         self._their_cause: PeerError | None = None
@@ -59,12 +72,16 @@ class Control:
                 self._link.send_message(Beat())
 
     def _listen(self) -> None:
-        kinds = Beat | Share | SharesSent | Written | Abort
+        kinds = Beat | Proposal | Share | SharesSent | Written | Abort
         try:
             while True:
                 match self._link.receive_message(kinds, limit=_MESSAGE_LIMIT):
+                    case Proposal(content):
+                        with self._team.changed:
+                            self._proposals.append(content)
+                            self._team.changed.notify_all()
                     case Share(piece):
-                        self._take(piece)
+                        self.take_share(piece)
                     case SharesSent():
                         self._team.signal(self._shares_sent)
                     case Written():
@@ -77,6 +94,11 @@ class Control:
                 self._team.fail(error)
         finally:
             self._their_end.set()
+
+    def exchange(self, content: bytes) -> bytes:
+        self._link.send_message(Proposal(content))
+        self._team.wait_for(lambda: self._proposals)
+        return self._proposals.popleft()
 
     def exchange_shares(self, pieces: Iterable[bytes]) -> None:
         for piece in pieces:

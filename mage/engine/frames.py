@@ -65,4 +65,5 @@ def open_frames(worker: WorkerPlan, page_size: int, folder: Path | None) -> Iter
         raise disk_error("use the swap file", error, folder) from error
     finally:
         swap.close()
+        memory.madvise(mmap.MADV_DONTNEED)
         file.close()

@@ -60,35 +60,64 @@ def showing_progress(plan: Plan, wanted: bool) -> Iterator[ShowProgress]:
         yield show
 
 
-def run_party(files: Files, setting: Setting, team: Team) -> Report:
-    plan, party = files.plan, setting.party
-    credentials = Credentials.fresh() if setting.tls else None
-    mine = Hello.fresh(party, plan.fingerprint, credentials.certificate if credentials else b"")
-    with ExitStack() as sockets, team:
-        rendezvous = Rendezvous(setting.place, setting.tls, mine, sockets, team.check)
-        link, theirs = rendezvous.meet(setting.wait)
-        started = time.perf_counter()
-        if party is Party.GARBLER:
+@dataclass(frozen=True)
+class Session:
+    """A meeting with the other party, good for one run."""
+
+    setting: Setting
+    team: Team
+    rendezvous: Rendezvous
+    theirs: Hello
+    credentials: Credentials | None
+    control: Control
+
+    def exchange(self, content: bytes) -> bytes:
+        return self.control.exchange(content)
+
+    def _job(self, plan: Plan) -> Job:
+        setting, mine, theirs = self.setting, self.rendezvous.mine, self.theirs
+        if setting.party is Party.GARBLER:
             keys = Keys(mine.gate_seed, mine.input_seed, random_delta())
         else:
             keys = Keys(theirs.gate_seed, theirs.input_seed)
-        job = Job(
+        return Job(
             plan._contents,
             str(setting.swap_folder) if setting.swap_folder else None,
-            party,
+            setting.party,
             keys,
-            credentials and replace(credentials, trusted=theirs.worker_certificate),
+            self.credentials and replace(self.credentials, trusted=theirs.worker_certificate),
             listens=isinstance(setting.place, socket.socket),
         )
-        with Control(link, party.other, team, files.outputs.add_their_share) as control:
-            peers = rendezvous.worker_sockets(plan.workers, theirs)
-            with showing_progress(plan, setting.show_progress) as show:
-                effort = setting.crew(job, files, team, peers, show)
-            control.exchange_shares(files.outputs.shares_for(party.other))
-            files.outputs.check_complete()
-            with drafted(files, setting.destinations):
-                control.agree_to_commit()
-            return Report(time.perf_counter() - started, effort)
+
+    def run(self, files: Files) -> Report:
+        plan, setting, control = files.plan, self.setting, self.control
+        started = time.perf_counter()
+        control.take_share = files.outputs.add_their_share
+        peers = self.rendezvous.worker_sockets(plan.workers, self.theirs)
+        with showing_progress(plan, setting.show_progress) as show:
+            effort = setting.crew(self._job(plan), files, self.team, peers, show)
+        control.exchange_shares(files.outputs.shares_for(setting.party.other))
+        files.outputs.check_complete()
+        with drafted(files, setting.destinations):
+            control.agree_to_commit()
+        return Report(time.perf_counter() - started, effort)
+
+
+@contextmanager
+def connected(setting: Setting, purpose: str, team: Team) -> Iterator[Session]:
+    """Both sides must name one `purpose`: a plan's fingerprint, or how to agree on a plan."""
+    credentials = Credentials.fresh() if setting.tls else None
+    mine = Hello.fresh(setting.party, purpose, credentials.certificate if credentials else b"")
+    with ExitStack() as sockets, team:
+        rendezvous = Rendezvous(setting.place, setting.tls, mine, sockets, team.check)
+        link, theirs = rendezvous.meet(setting.wait)
+        with Control(link, setting.party.other, team) as control:
+            yield Session(setting, team, rendezvous, theirs, credentials, control)
+
+
+def run_party(files: Files, setting: Setting, team: Team) -> Report:
+    with connected(setting, files.plan.fingerprint, team) as session:
+        return session.run(files)
 
 
 @contextmanager

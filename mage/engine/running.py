@@ -1,9 +1,10 @@
 """The three ways to run a plan: as one party, as both on this machine, and in the clear."""
 
 import os
+import socket
 import ssl
-from collections.abc import Mapping
-from contextlib import ExitStack
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -87,7 +88,7 @@ def unwritten(files: Files, destinations: Destinations) -> list[Declaration]:
     return [each for each in files.outputs.learned if each.name not in written]
 
 
-def _arrays(files: Files, destinations: Destinations) -> dict[str, Any]:
+def learned_arrays(files: Files, destinations: Destinations) -> dict[str, Any]:
     arrays = {}
     for declared in unwritten(files, destinations):
         blocks = [np.empty(0, numpy_type(declared.dtype)), *files.outputs.blocks(declared)]
@@ -118,7 +119,7 @@ def simulate(
     files = open_files(plan, None, inputs, read, swap_dir)
     destinations = destinations_of(files, output)
     run_in_clear(files, destinations, swap_dir, progress)
-    return _arrays(files, destinations)
+    return learned_arrays(files, destinations)
 
 
 def run_local(
@@ -153,7 +154,7 @@ def run_local(
         both.wait([both.start(partial(play, each)) for each in (garbling, evaluating)])
     if failures:
         raise min(failures, key=lambda error: isinstance(error, PeerError))
-    learned = _arrays(files[Party.GARBLER], {}) | _arrays(files[Party.EVALUATOR], {})
+    learned = learned_arrays(files[Party.GARBLER], {}) | learned_arrays(files[Party.EVALUATOR], {})
     return {each.name: learned[each.name] for each in plan.outputs}
 
 
@@ -167,39 +168,57 @@ def _tls(
     return mutual_context(Path(certificate), Path(key), Path(peer), server=server)
 
 
+class Endpoint:
+    """Where and how to meet the other party. Making one checks the flags, and opens nothing."""
+
+    def __init__(
+        self,
+        listen: str | None,
+        connect: str | None,
+        tls_files: tuple[StrPath | None, StrPath | None, StrPath | None],
+        wait: float | None,
+    ) -> None:
+        if (listen is None) == (connect is None):
+            raise UsageError("pass one of --listen and --connect")
+        self._listens = listen is not None
+        self._address = address = Address.parse(listen or connect or "")
+        self.tls = _tls(*tls_files, server=self._listens)
+        if self.tls is None and not is_loopback(address.host):
+            raise UsageError(
+                f"{address} is beyond this machine, so it needs TLS", hint=_IDENTITY_HINT
+            )
+        usual = LISTEN_SECONDS if self._listens else CONNECT_SECONDS
+        self.wait = usual if wait is None else wait
+
+    @contextmanager
+    def opened(self) -> Iterator[socket.socket | Address]:
+        if not self._listens:
+            yield self._address
+            return
+        with open_listener(self._address, encrypted=self.tls is not None) as listener:
+            note(f"{READY_PREFIX}{bound_address(listener)}")
+            yield listener
+
+
 def run_with_peer(
     files: Files,
     destinations: Destinations,
     party: Party,
+    endpoint: Endpoint,
     *,
-    listen: str | None,
-    connect: str | None,
-    tls_files: tuple[StrPath | None, StrPath | None, StrPath | None],
     cluster: str | None,
     swap_dir: StrPath | None,
-    wait: float | None,
     progress: bool,
 ) -> Report:
-    if (listen is None) == (connect is None):
-        raise UsageError("pass one of --listen and --connect")
-    address = Address.parse(listen or connect or "")
-    tls = _tls(*tls_files, server=listen is not None)
-    if tls is None and not is_loopback(address.host):
-        raise UsageError(f"{address} is beyond this machine, so it needs TLS", hint=_IDENTITY_HINT)
     with ExitStack() as stack:
         crew: Crew = run_here
         if cluster is not None:
             from hushkit.mage.engine.remote_crew import on_cluster
 
             crew = stack.enter_context(on_cluster(cluster))
-        listener = None
-        if listen is not None:
-            listener = stack.enter_context(open_listener(address, encrypted=tls is not None))
-            note(f"{READY_PREFIX}{bound_address(listener)}")
-        if wait is None:
-            wait = LISTEN_SECONDS if listener else CONNECT_SECONDS
+        place, folder = stack.enter_context(endpoint.opened()), _path(swap_dir)
         setting = Setting(
-            party, listener or address, wait, tls, _path(swap_dir), crew, destinations, progress
+            party, place, endpoint.wait, endpoint.tls, folder, crew, destinations, progress
         )
         return run_party(files, setting, Team())
 
@@ -227,18 +246,10 @@ def run(
     outputs. Read a plan that came from the other side first, with `print(plan)`.
     """
     party = as_party(party)
+    endpoint = Endpoint(listen, connect, (tls_cert, tls_key, tls_ca), wait)
     files = open_files(plan, party, inputs, read, swap_dir)
     destinations = destinations_of(files, output)
     run_with_peer(
-        files,
-        destinations,
-        party,
-        listen=listen,
-        connect=connect,
-        tls_files=(tls_cert, tls_key, tls_ca),
-        cluster=cluster,
-        swap_dir=swap_dir,
-        wait=wait,
-        progress=progress,
+        files, destinations, party, endpoint, cluster=cluster, swap_dir=swap_dir, progress=progress
     )
-    return _arrays(files, destinations)
+    return learned_arrays(files, destinations)

@@ -7,7 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from hushkit.common.errors import PeerError, UsageError
-from hushkit.mage.formats.input_files import block_length, read_blocks
+from hushkit.mage.formats.input_files import block_length, is_table, read_blocks
+from hushkit.mage.formats.isolation import in_child
 from hushkit.mage.formats.plans import Plan
 from hushkit.mage.formats.scratch import ScratchFile, scratch_folder
 from hushkit.mage.formats.types import Declaration, Party
@@ -21,6 +22,8 @@ from hushkit.mage.formats.values import (
 )
 
 _PIECE = 1 << 18
+# From this much memory on, the table reader's own must not stay on top of it.
+_WORTH_A_PROCESS = 16 << 20
 
 
 def _size(declared: Declaration) -> int:
@@ -48,30 +51,36 @@ class Inputs:
         self._declared, self._starts = plan.inputs, _starts(own)
         self._file = ScratchFile(folder)
         for declared in own:
+            source = sources[declared.name]
+            arguments = (self._file, declared, source, dict(read), scratch_folder(folder))
             try:
-                self._add(declared, sources[declared.name], read, scratch_folder(folder))
+                if is_table(source) and plan.memory_bytes >= _WORTH_A_PROCESS:
+                    in_child(_spool, *arguments)
+                else:
+                    _spool(*arguments)
             except UsageError as error:
                 line = plan._contents.input_lines.get(declared.name, plan.name)
                 message = f"{line}: input {declared.name!r}: {error.message}"
                 raise UsageError(message, hint=error.hint) from None
 
-    def _add(
-        self, declared: Declaration, source: object, read: Mapping[str, object], folder: Path
-    ) -> None:
-        done = 0
-        for block in read_blocks(source, declared, read, folder):
-            try:
-                rows = to_rows(block, declared.dtype)
-            except MisfitError as error:
-                index = ", ".join(map(str, np.unravel_index(done + error.index, declared.shape)))
-                raise UsageError(f"at [{index}], {error}" if index else str(error)) from None
-            self._file.append(rows.tobytes())
-            done += len(rows)
-
     def read(self, index: int, first: int, count: int) -> bytes:
         declared = self._declared[index]
         size = row_bytes(declared.dtype)
         return self._file.read(self._starts[declared.name] + first * size, count * size)
+
+
+def _spool(
+    file: ScratchFile, declared: Declaration, source: object, read: dict[str, object], folder: Path
+) -> None:
+    done = 0
+    for block in read_blocks(source, declared, read, folder):
+        try:
+            rows = to_rows(block, declared.dtype)
+        except MisfitError as error:
+            index = ", ".join(map(str, np.unravel_index(done + error.index, declared.shape)))
+            raise UsageError(f"at [{index}], {error}" if index else str(error)) from None
+        file.append(rows.tobytes())
+        done += len(rows)
 
 
 def _check_names(

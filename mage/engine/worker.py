@@ -24,8 +24,8 @@ from hushkit.native.paging.instructions import CELL_BYTES, Directive
 from hushkit.native.paging.swap import Swap
 
 # What one machine's workers may hold between them, beside the budget.
-_TRANSFER_WINDOW_BYTES = 16 << 20
-_MAILBOX_BYTES = 8 << 20
+_TRANSFER_WINDOW_BYTES = 8 << 20
+_MAILBOX_BYTES = 4 << 20
 _HANDSHAKE_SECONDS = 60
 
 

@@ -6,7 +6,7 @@ import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 from numpy.lib import format as npy
@@ -23,10 +23,23 @@ def block_length(declared: Declaration) -> int:
     return max(1, min(_BLOCK_ELEMENTS, _BLOCK_BYTES // row_bytes(declared.dtype)))
 
 
+class Blocks(NamedTuple):
+    """An input that Hushkit's own code makes block by block, of just the declared size."""
+
+    blocks: Iterator[Columns]
+
+
+def is_table(source: object) -> bool:
+    """Judged by the name alone, to know whether reading it is likely to load DuckDB."""
+    return isinstance(source, str | os.PathLike) and ".np" not in Path(source).suffix.lower()
+
+
 def read_blocks(
     source: object, declared: Declaration, read: Mapping[str, object], folder: Path
 ) -> Iterator[Columns]:
     """Flat blocks in C order, of the declared shape in all. The values are not yet checked."""
+    if isinstance(source, Blocks):
+        return source.blocks
     if not isinstance(source, str | os.PathLike):
         return _memory_blocks(source, declared)
     path, part = Path(source), None

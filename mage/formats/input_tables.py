@@ -2,7 +2,6 @@
 
 import math
 import re
-import tempfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -11,15 +10,15 @@ import duckdb
 import numpy as np
 from msgspec.structs import replace
 
-from hushkit.common.errors import Error, UsageError
+from hushkit.common.errors import UsageError
 from hushkit.common.tables import ReadOptions, load_table
-from hushkit.common.tables.layout import folded
 from hushkit.common.tables.sql import identifier
+from hushkit.mage.formats.database import find_column, scratch_database
 from hushkit.mage.formats.input_files import block_length
 from hushkit.mage.formats.types import Declaration, Record
 from hushkit.mage.formats.values import Columns
 
-_SETTINGS = {"memory_limit": "64MiB", "threads": "1"}
+_DATABASE_MEMORY = 96 << 20
 _LINE_OF_NUMBERS = re.compile(rb'(\xef\xbb\xbf)?[\s"+-]*\d[\d.,;|eE+" \t-]*([\r\n]|\Z)')
 
 
@@ -27,16 +26,10 @@ def table_blocks(
     path: Path, column: str | None, declared: Declaration, read: Mapping[str, object], folder: Path
 ) -> Iterator[Columns]:
     fields = declared.dtype.names if isinstance(declared.dtype, Record) else []
-    with (
-        tempfile.TemporaryDirectory(prefix="hushkit-mage-", dir=folder) as private,
-        duckdb.connect(Path(private, "input.db"), config=dict(_SETTINGS)) as database,
-    ):
-        try:
-            types, has_header = _load(database, path, read, [column] if column else fields)
-            chosen = _choose_columns(list(types), has_header, column, declared)
-            yield from _blocks(database, {name: types[name] for name in chosen}, declared)
-        except duckdb.Error as error:
-            raise Error(f"{path}: {str(error).splitlines()[0]}") from error
+    with scratch_database(folder, _DATABASE_MEMORY) as database:
+        types, has_header = _load(database, path, read, [column] if column else fields)
+        chosen = _choose_columns(list(types), has_header, column, declared)
+        yield from _blocks(database, {name: types[name] for name in chosen}, declared)
 
 
 def _load(
@@ -60,22 +53,13 @@ def _starts_with_numbers(path: Path) -> bool:
 def _choose_columns(
     names: list[str], has_header: bool, column: str | None, declared: Declaration
 ) -> list[str]:
-    by_folded = {folded(name): name for name in names}
     if isinstance(declared.dtype, Record):
         if not has_header and len(names) == len(declared.dtype.fields):
             return names
-        wanted = declared.dtype.names
-    elif column is None and (len(names) == 1 or len(declared.shape) > 1):
+        return [find_column(field, names) for field in declared.dtype.names]
+    if column is None and (len(names) == 1 or len(declared.shape) > 1):
         return names
-    else:
-        wanted = [column or declared.name]
-    for name in wanted:
-        if name not in names and folded(name) not in by_folded:
-            raise UsageError(
-                f"the table has no column {name!r}; it has {', '.join(names):.200}",
-                hint=None if isinstance(declared.dtype, Record) else "Choose one: FILE:COLUMN.",
-            )
-    return [name if name in names else by_folded[folded(name)] for name in wanted]
+    return [find_column(column or declared.name, names, hint="Choose one with FILE:COLUMN.")]
 
 
 def _blocks(

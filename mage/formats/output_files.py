@@ -2,6 +2,7 @@
 
 import io
 import itertools
+import os
 import zipfile
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -18,12 +19,18 @@ from hushkit.mage.formats.values import Values, numpy_type
 Blocks = Callable[[Declaration], Iterator[Values]]
 
 
+def check_writable(path: Path) -> None:
+    """Before a long run, rather than after it."""
+    is_device = path.exists() and not path.is_file()
+    if path.is_dir() or not (is_device or os.access(path.resolve().parent, os.W_OK)):
+        raise UsageError(f"cannot write {path}: it is a folder, or its folder is missing or locked")
+
+
 def check_destination(path: Path, outputs: Sequence[Declaration]) -> None:
     suffix = path.suffix.lower()
     if suffix not in (".npz", ".npy", ".csv"):
         raise UsageError(f"{path} must end in .npz, .npy or .csv")
-    if not path.resolve().parent.is_dir() or path.is_dir():
-        raise UsageError(f"cannot write {path}: its folder is missing, or it is a folder itself")
+    check_writable(path)
     several_tables = len({_row_count(each) for each in outputs}) > 1
     if (suffix == ".npy" and len(outputs) > 1) or (suffix == ".csv" and several_tables):
         raise UsageError(

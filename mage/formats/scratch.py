@@ -30,18 +30,26 @@ def disk_error(action: str, error: OSError, folder: Path | None) -> Error:
 class ScratchFile:
     """A private file without a name, gone once dropped. Threads may share it."""
 
-    def __init__(self, folder: Path | None = None) -> None:
+    def __init__(self, folder: Path | None = None, inherited: int | None = None) -> None:
         self._folder = folder
-        self.size = 0
+        self.descriptor = self._create(folder) if inherited is None else inherited
+        self.size = os.fstat(self.descriptor).st_size
+        self.close = weakref.finalize(self, os.close, self.descriptor)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """For a child process that inherits the descriptor."""
+        return ScratchFile, (self._folder, self.descriptor)
+
+    @staticmethod
+    def _create(folder: Path | None) -> int:
         try:
             with tempfile.TemporaryFile(dir=scratch_folder(folder)) as file:
-                self.descriptor = os.dup(file.fileno())
+                return os.dup(file.fileno())
         except OSError as error:
             raise UsageError(
                 f"cannot make a temporary file: {error.strerror}",
                 hint=f"Check {scratch_folder(folder)}, or name another folder with --swap-dir.",
             ) from error
-        self.close = weakref.finalize(self, os.close, self.descriptor)
 
     def write(self, offset: int, data: bytes | bytearray | memoryview) -> None:
         left = memoryview(data)

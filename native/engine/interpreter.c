@@ -85,7 +85,7 @@ static int load_constant(hk_engine *e, const hk_instruction *instruction, const 
 
 static int run_one(hk_engine *e, const hk_instruction *instruction, const uint8_t *literal) {
     const hk_operand *operands = instruction->operands;
-    word first, second;
+    word first, second, third = {0};
     int valid;
     switch (instruction->opcode) {
     case HK_START_READ:
@@ -112,7 +112,8 @@ static int run_one(hk_engine *e, const hk_instruction *instruction, const uint8_
     case HK_EXCHANGE:
         valid = resolve(e, &operands[0], instruction->lanes, &first) &&
                 resolve(e, &operands[1], instruction->y, &second) &&
-                hk_exchange(e, instruction, first, second, literal);
+                (!operands[2].access || resolve(e, &operands[2], operands[2].stride, &third)) &&
+                hk_exchange(e, instruction, first, second, third, literal);
         break;
     default:
         valid = run_in_batches(e, instruction, literal);

@@ -1,13 +1,12 @@
 import json
 import re
-import shlex
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 
 from hushkit import mage
+from tests.mage.manual import code_blocks, shell_commands
 from tests.mage.parties import both_parties, finish
 from tests.support.commands import run_hushkit
 
@@ -67,19 +66,16 @@ def test_a_fault_in_the_users_file_is_one_line_without_a_traceback(tmp_path):
 
 
 def test_the_guide_runs_as_written(tmp_path):
-    guide = Path(__file__).parents[2].joinpath("docs/mage/guide.md").read_text()
-    blocks = re.findall(r"```python\n(.*?)```", guide, re.S)
+    blocks = code_blocks("guide.md", "python")
     (tmp_path / "payroll.py").write_text(blocks[0])
     subprocess.run([sys.executable, "-c", "\n".join(blocks)], cwd=tmp_path, check=True)
     (tmp_path / "staff.csv").write_text("name,salary\nann,50\nbob,70\ncy,10\n")
     (tmp_path / "theirs.csv").write_text("salary\n60\n90\n")
-    shell = "".join(re.findall(r"```sh\n(.*?)```", guide, re.S)).replace("\\\n", "")
-    commands = [shlex.split(line, comments=True) for line in shell.splitlines()]
     runs = []
-    for _, *arguments in filter(None, commands):
+    for arguments in shell_commands("guide.md"):
         if arguments[1] == "run":
             runs.append(arguments[7:])
-        elif arguments[1] != "match":
+        else:
             run_hushkit(*arguments, cwd=tmp_path)
     with both_parties("payroll.plan", *runs, cwd=tmp_path) as parties:
         finish(*parties)

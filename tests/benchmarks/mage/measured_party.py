@@ -6,6 +6,7 @@ With OS_PAGING set, labels live in a mapped file, which the kernel pages under a
 import mmap
 import os
 import re
+import resource
 import sys
 from pathlib import Path
 
@@ -27,3 +28,5 @@ if __name__ == "__main__":
         cli.main()
     finally:
         print(re.search(r"VmHWM.*", Path("/proc/self/status").read_text())[0], file=sys.stderr)
+        reader = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
+        print(f"largest child: {reader} kB", file=sys.stderr)

@@ -25,7 +25,10 @@ class Run(NamedTuple):
 
     seconds: float
     stalled: float
+    and_gates: int
     peak_bytes: int
+    reader_bytes: int
+    """The peak of the process that reads a table, which ends before the run starts."""
 
 
 @contextmanager
@@ -60,18 +63,22 @@ def _flags(folder, plan, inputs, party, tls):
     return flags
 
 
-def run_pair(folder, plan, inputs, *, tls=False, limit=None, os_paging=False, round_trip=None):
+def run_pair(folder, plan, inputs, *, tls=False, **options):
     plan.save(folder / "run.plan")
     flags = {p: _flags(folder, plan, inputs, p, tls) for p in (mage.GARBLER, mage.EVALUATOR)}
+    return run_commands(
+        {party: ["run", folder / "run.plan", *flags[party]] for party in flags}, **options
+    )
+
+
+def run_commands(commands, *, limit=None, os_paging=False, round_trip=None):
     environment = os.environ | {"OS_PAGING": "1" if os_paging else ""}
     with ExitStack() as stack:
 
         def start(party, *place):
             prefix = stack.enter_context(memory_limit(limit)) if limit else []
-            command = [*prefix, sys.executable, "-P", _PARTY, "mage", "run", folder / "run.plan"]
-            return stack.enter_context(
-                Child([*command, *flags[party], *place], name=party, env=environment)
-            )
+            command = [*prefix, sys.executable, "-P", _PARTY, "mage", *commands[party], *place]
+            return stack.enter_context(Child(command, name=party, env=environment))
 
         garbler = start(mage.GARBLER, "--listen", "127.0.0.1:0")
         address = Address.parse(garbler.wait_until_listening())
@@ -84,8 +91,13 @@ def run_pair(folder, plan, inputs, *, tls=False, limit=None, os_paging=False, ro
     def larger(pattern):
         return max(float(re.search(pattern, child.log)[1]) for child in (garbler, evaluator))
 
-    peak = int(1024 * larger(r"VmHWM:\s*(\d+)"))
-    return Run(larger(r"done in ([\d.]+) s"), larger(r"([\d.]+) s waiting for the disk"), peak)
+    return Run(
+        seconds=larger(r"done in ([\d.]+) s"),
+        stalled=larger(r"([\d.]+) s waiting for the disk"),
+        peak_bytes=int(1024 * larger(r"VmHWM:\s*(\d+)")),
+        reader_bytes=int(1024 * larger(r"largest child: (\d+)")),
+        and_gates=int(re.search(r"([\d,]+) AND gates", garbler.log)[1].replace(",", "")),
+    )
 
 
 def outputs_of(folder):

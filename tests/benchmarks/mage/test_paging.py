@@ -48,21 +48,20 @@ def test_a_quarter_of_the_memory(bench, tmp_path, name):
     budget = unbounded.unbounded_bytes // 4
     limit = budget + ALLOWANCE
     baseline = timed(tmp_path, name, unbounded).seconds
-    for label, hold in (("quarter", True), ("quarter.streamed", False)):
-        plan = mage.plan(program(SIZES[name], hold=hold), memory=budget)
-        run = timed(tmp_path, name, plan, limit=limit)
-        bench.record(
-            f"mage.{name}.{label}",
-            run.seconds / baseline,
-            "times unbounded",
-            at_most=1.15 if hold else None,
-            unbounded_seconds=baseline,
-            seconds=run.seconds,
-            stalled=run.stalled,
-            swapped_mib=(plan.swap_ins + plan.swap_outs) * plan.page_size // MIB,
-            needs_mib=plan.unbounded_bytes // MIB,
-            over_budget_mib=(run.peak_bytes - budget) // MIB,
-        )
+    plan = mage.plan(program(SIZES[name]), memory=budget)
+    run = timed(tmp_path, name, plan, limit=limit)
+    bench.record(
+        f"mage.{name}.quarter",
+        run.seconds / baseline,
+        "times unbounded",
+        at_most=1.15,
+        unbounded_seconds=baseline,
+        seconds=run.seconds,
+        stalled=run.stalled,
+        swapped_mib=(plan.swap_ins + plan.swap_outs) * plan.page_size // MIB,
+        needs_mib=plan.unbounded_bytes // MIB,
+        over_budget_mib=(run.peak_bytes - budget) // MIB,
+    )
     paged = timed(tmp_path, name, unbounded, limit=limit, os_paging=True).seconds
     bench.record(f"mage.{name}.os_paging", paged / baseline, "times unbounded", seconds=paged)
 
@@ -87,4 +86,10 @@ def test_peak_memory_with_labels_16_times_the_budget(bench, tmp_path, workers, k
     run = run_pair(tmp_path, plan, inputs, limit=budget + ALLOWANCE, tls=True)
     assert np.array_equal(outputs_of(tmp_path)["sum"], 2 * values)
     over = (run.peak_bytes - budget) / MIB
-    bench.record(f"mage.memory.{workers}_workers.{kind}", over, "MiB over budget", at_most=100)
+    bench.record(
+        f"mage.memory.{workers}_workers.{kind}",
+        over,
+        "MiB over budget",
+        at_most=100,
+        reader_mib=run.reader_bytes // MIB,
+    )

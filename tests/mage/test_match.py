@@ -1,0 +1,195 @@
+import csv
+import io
+import json
+import random
+import re
+from contextlib import ExitStack
+from decimal import Decimal
+
+import numpy as np
+import pytest
+
+from hushkit import UsageError, mage
+from hushkit.common.host.children import Child, hushkit_command
+from hushkit.mage.apps.match import circuit, entries, matching
+from hushkit.mage.apps.match.tables import Source, read_table
+from hushkit.mage.apps.match.terms import Dates, Reveal, Spelling, Terms, Unicode, check_agreement
+from hushkit.mage.formats.scratch import ScratchFile
+from tests.mage.manual import shell_commands
+from tests.mage.parties import finish, tls_flags
+from tests.support.commands import run_hushkit
+
+PLAIN = Spelling(False, Unicode.NFC, Dates.ISO)
+
+
+def match(folder, ours, theirs, status=0):
+    """Return what each side printed, and each side's messages."""
+    children = []
+    with ExitStack() as stack:
+        place = ["--listen", "127.0.0.1:0"]
+        for name, arguments in (("ours", ours), ("theirs", theirs)):
+            command = hushkit_command("mage", "match", f"{name}.csv", *arguments, *place)
+            printed = stack.enter_context((folder / f"{name}.out").open("wb"))
+            children.append(
+                stack.enter_context(Child(command, name=name, cwd=folder, stdout=printed))
+            )
+            place = ["--connect", children[0].wait_until_listening()]
+        finish(*children, status=status)
+    return [(folder / f"{c.name}.out").read_text() for c in children], [c.log for c in children]
+
+
+@pytest.fixture
+def customers(tmp_path):
+    ours = (
+        "Kundenliste\n\n"
+        "E-Mail;Geboren;Umsatz;Notiz\n"
+        " Zoé@example.org ;15.01.1990;1.200,50;=1+1\n"
+        "\n"
+        "only@ours.org;16.01.1990;7,00;\n"
+        "only@ours.org;16.01.1990;7,00;twice\n"
+        ";17.01.1990;9,00;no key\n"
+        "zoé@example.org;15.01.1990;-0,25;again\n"
+        "bob@example.org;01.02.1985;100,00;other birthday\n"
+        "straße@example.org;28.02.1970;;no amount\n"
+    )
+    theirs = (
+        "born,mail,spent\n"
+        "1990-01-15,ZOE\u0301@EXAMPLE.ORG,5\n"
+        "1990-01-17,,6\n"
+        "1985-01-02,bob@example.org,7\n"
+        "1970-02-28,STRASSE@example.org,8\n"
+        "2000-01-01,only@theirs.org,9\n"
+        "2000-01-01,only@theirs.org,9\n"
+    )
+    (tmp_path / "ours.csv").write_bytes(ours.encode("cp1252"))
+    (tmp_path / "theirs.csv").write_bytes(theirs.encode("utf-16"))
+    return (
+        ["--on", "e-mail", "--on", "GEBOREN", "--ignore-case"],
+        ["--on", "Mail", "--on", "born", "--ignore-case"],
+    )
+
+
+def test_each_side_gets_its_own_matching_rows(tmp_path, customers):
+    ours, theirs = (a + b for a, b in zip(customers, tls_flags(tmp_path), strict=True))
+    printed, logs = match(tmp_path, [*ours, "--pad-to", "50"], [*theirs, "--memory", "1MiB"])
+    ours, theirs = (list(csv.reader(io.StringIO(text))) for text in printed)
+    assert ours == [
+        ["E-Mail", "Geboren", "Umsatz", "Notiz"],
+        ["Zoé@example.org", "15.01.1990", "1.200,50", "'=1+1"],
+        ["zoé@example.org", "15.01.1990", "-0,25", "again"],
+        ["straße@example.org", "28.02.1970", "", "no amount"],
+    ]
+    assert [row[2] for row in theirs] == ["spent", "5", "8"]
+    assert "other side has 6 rows" in logs[0] and "other side has 50 rows" in logs[1]
+
+
+def test_only_the_count_for_only_one_side(tmp_path, customers):
+    ours, theirs = ([*each, "--reveal", "count"] for each in customers)
+    printed, _ = match(tmp_path, [*ours, "--to", "them"], [*theirs, "--to", "me"])
+    assert printed == ["", "shared_keys\n2\n"]
+
+
+def test_a_sum_is_exact_and_covers_repeated_rows(tmp_path, customers):
+    ours, theirs = customers
+    printed, _ = match(
+        tmp_path, [*ours, "--sum", "umsatz"], [*theirs, "--sum", "spent", "--format", "json"]
+    )
+    assert printed[0] == "my_sum,their_sum\n1200.25,13\n"
+    assert json.loads(printed[1], parse_float=Decimal) == [
+        {"my_sum": 13, "their_sum": Decimal("1200.25")}
+    ]
+
+
+def test_sides_that_disagree_stop_before_running(tmp_path, customers):
+    ours, theirs = customers
+    printed, logs = match(tmp_path, ours[:-1], [*theirs, "--reveal", "count"], status=2)
+    assert printed == ["", ""]
+    assert "--ignore-case is off here and on there" in logs[0]
+    assert "--reveal is count here and rows there" in logs[1]
+
+
+def terms(rows=10, **changes):
+    usual = {"spelling": PLAIN, "holds_dates": (False,), "reveal": Reveal.ROWS, "learner": None}
+    usual |= {"has_amounts": False, "memory": 256 << 20, "nonce": bytes(16)}
+    return Terms(rows=rows, **usual | changes)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"spelling": Spelling(False, Unicode.NFKC, Dates.ISO)},
+        {"spelling": Spelling(False, Unicode.NFC, Dates.TEXT)},
+        {"holds_dates": (True,)},
+        {"holds_dates": (False, False)},
+        {"learner": mage.GARBLER},
+    ],
+)
+def test_every_term_is_compared(change):
+    check_agreement(terms(), terms(rows=99, memory=1 << 20))
+    with pytest.raises(UsageError, match=r"disagree|dates on one side"):
+        check_agreement(terms(), terms(**change))
+
+
+@pytest.mark.parametrize(("n", "m"), [(1, 1), (1, 40), (37, 5), (300, 211), (512, 512)])
+def test_the_circuit_marks_matches_at_each_sides_own_positions(n, m):
+    draw = random.Random(n)
+    a, b = (np.sort(draw.sample(range(n + m), size)) for size in (n, m))
+    plan = matching.plan_for({mage.GARBLER: terms(n, memory=1 << 17), mage.EVALUATOR: terms(m)})
+    assert [(each.name, each.shape, each.parties) for each in plan.outputs] == [
+        ("garbler_matches", (n,), (mage.GARBLER,)),
+        ("evaluator_matches", (m,), (mage.EVALUATOR,)),
+    ]
+    keys = [{"high": 2 * x // (n + m), "low": x} for x in (a, b)]
+    outputs = mage.run_local(plan, {"garbler_keys": keys[0], "evaluator_keys": keys[1]})
+    assert np.array_equal(outputs["garbler_matches"], np.isin(a, b))
+    assert np.array_equal(outputs["evaluator_matches"], np.isin(b, a))
+
+
+def test_hashes_are_wide_enough():
+    for rows in (2, 1000, 2 * 10**6, 2**26):
+        assert rows * (rows - 1) // 2 * 2**40 < 2 ** circuit.hash_bits(rows)
+
+
+def test_repeats_empty_keys_and_padding_become_distinct_dummies(tmp_path, monkeypatch):
+    monkeypatch.setattr(entries, "_BLOCK", 16)
+    keys = random.Random(0).choices(["", "NULL", *map(str, range(30))], k=100)
+    (tmp_path / "t.csv").write_text("key,n\n" + "".join(f"{key},1\n" for key in keys))
+    source, per_row = Source(tmp_path / "t.csv", ["key"], "n", PLAIN, {}, 0, None), ScratchFile()
+    assert read_table(source, ScratchFile(), per_row).empty_keys == keys.count("") + keys.count(
+        "NULL"
+    )
+    ordered = entries.hashed_and_sorted(
+        entries.with_dummies(per_row, 150, None), bytes(16), 80, None
+    )
+    table = np.concatenate(list(entries.blocks_of(ordered)))
+    hashes = [(high, low) for high, low, *_ in table["digest"].tolist()]
+    assert len(hashes) == 150 and hashes == sorted(set(hashes))
+
+    leads_seven = np.array([row >= 0 and keys[row] == "7" for row in table["row"]])
+    leads_seven &= table["row"] == table["leader"]
+    assert table["amount"]["low"][leads_seven].tolist() == [keys.count("7") * 10**9]
+    assert entries.matching_rows(ordered, leads_seven, 100).tolist() == [key == "7" for key in keys]
+
+
+def test_a_dry_run_prints_the_costs_without_connecting(tmp_path):
+    (tmp_path / "t.csv").write_text("id\n1\n")
+    sizes = ("--pad-to", 10**6, "--their-rows", 10**6, "--memory", "256MiB")
+    text = run_hushkit(
+        "mage", "match", tmp_path / "t.csv", "--on", "id", *sizes, "--dry-run"
+    ).stdout
+    gates = int(re.search(r"AND gates +([\d,]+)", text)[1].replace(",", ""))
+    assert 3e9 < gates <= 5e9
+    for label in ("traffic", "disk needed", "time at 1 Gbit/s"):
+        assert label in text
+
+
+def test_the_page_on_matching_runs_as_written(tmp_path):
+    (tmp_path / "customers.csv").write_text("email\na@x.org\nb@x.org\n")
+    (tmp_path / "ours.csv").symlink_to("customers.csv")
+    (tmp_path / "theirs.csv").write_text("E-Mail\nB@x.org\nc@x.org\n")
+    *alone, listening, connecting = shell_commands("match.md")
+    for arguments in alone:
+        run_hushkit(*arguments, cwd=tmp_path)
+    # All but the file and the address.
+    flags = [[*arguments[3:6], *arguments[8:]] for arguments in (listening, connecting)]
+    assert match(tmp_path, *flags)[0] == ["email\nb@x.org\n", "E-Mail\nB@x.org\n"]
