@@ -3,10 +3,12 @@
 import typer
 
 from hushkit.riverbed.commands import hosting, operating, using
+from hushkit.riverbed.tracking.command import trace
 
 app = typer.Typer()
 app.command(rich_help_panel="For operators")(hosting.preview)
 app.command(rich_help_panel="For operators")(hosting.serve)
+app.command(rich_help_panel="For operators")(trace)
 app.command(rich_help_panel="For operators")(operating.universes)
 app.command(rich_help_panel="For operators")(operating.migrate)
 app.command(rich_help_panel="For operators")(hosting.daemon)

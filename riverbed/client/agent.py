@@ -11,6 +11,7 @@ from hushkit.common.console.messages import note
 from hushkit.common.errors import PeerError, UsageError
 from hushkit.common.host.files import private_directory
 from hushkit.riverbed.client.policies import Protection
+from hushkit.riverbed.client.visits import Visits
 from hushkit.riverbed.link.dialer import Attestation, DialedLink, Dialer, Target
 from hushkit.riverbed.link.messages import Done, Enter, Grant, Order, Pass
 from hushkit.riverbed.link.tickets import issue, load_key, public_bytes
@@ -27,6 +28,7 @@ class Agent:
         self.state = private_directory(state)
         (state / STATE_MARKER).touch()
         self.dialer = Dialer(authority)
+        self.visits = Visits(state)
         self._recent: dict[Target, tuple[Protection, bytes, float, Pass]] = {}
         self._announced: dict[Target, Attestation] = {}
 
@@ -64,6 +66,7 @@ class Agent:
         if not (recent and recent[:2] == (protection, link.tls_key) and now < recent[2]):
             try:
                 permit = self._sign("use", protection, link)
+                self.visits.add(protection.site, target)
             except BaseException:
                 self.dialer.release(link)
                 raise

@@ -131,10 +131,8 @@ async def _send_body(browser: Peer, server: Peer) -> None:
         await server.flush()
     except OSError:
         pass  # an app may answer without reading all, and a browser's failure shows below
-    else:
-        if not await browser.stream.peek(1):
-            return
-    await asyncio.Future()
+    if await browser.stream.peek(1):
+        await asyncio.Future()
 
 
 async def _send_response(server: Peer, browser: Peer, rewrite: Rewrite | None) -> None:

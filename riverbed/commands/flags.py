@@ -48,6 +48,10 @@ Variables = Annotated[
 VariableFiles = Annotated[
     list[Path] | None, _in(_APP, "--env-file", "FILE", "Lines of NAME=VALUE.")
 ]
+Programs = Annotated[
+    list[str] | None,
+    _in(_APP, "--allow-program", "PATH=MODEL", "One that the app may run under value tracking."),
+]
 Shared = Annotated[
     list[Path] | None, _in(_APP, "--share", "PATH", "Show universes this too, read-only.")
 ]

@@ -34,6 +34,7 @@ def serve(
     env: flags.Variables = None,
     env_file: flags.VariableFiles = None,
     share: flags.Shared = None,
+    allow_program: flags.Programs = None,
     smtp_listen: flags.SmtpListen = None,
     smtp_port: flags.SmtpPort = None,
     max_universes: flags.MaxUniverses = _DEFAULT.universes,
@@ -64,6 +65,7 @@ def serve(
     from hushkit.common.net.lifecycle import run_until_stopped
     from hushkit.common.net.tls import ServerTls
     from hushkit.riverbed.server.assembly import running_server
+    from hushkit.riverbed.tracking.launch import parse_program
 
     if smtp_listen and smtp_port is None:
         raise UsageError(
@@ -82,6 +84,7 @@ def serve(
             companion_ports=companion_port or (),
             environment=_environment(env or [], env_file or []),
             shared=share or (),
+            allowed_programs=dict(map(parse_program, allow_program or ())),
         ),
         state=state.resolve(),
         backend=backend,
@@ -136,6 +139,7 @@ def preview(
     env: flags.Variables = None,
     env_file: flags.VariableFiles = None,
     share: flags.Shared = None,
+    allow_program: flags.Programs = None,
     memory_limit: flags.MemoryLimit = "1GiB",
     disk_limit: flags.DiskLimit = "1GiB",
     start_timeout: flags.StartTimeout = _DEFAULT.start_timeout,
@@ -146,6 +150,7 @@ def preview(
 
     from hushkit.riverbed.policy.parser import load_policy
     from hushkit.riverbed.preview import run_preview
+    from hushkit.riverbed.tracking.launch import parse_program
 
     rules, never = load_policy(policy), float("inf")
     settings = Settings(
@@ -158,6 +163,7 @@ def preview(
             companion_ports=companion_port or (),
             environment=_environment(env or [], env_file or []),
             shared=share or (),
+            allowed_programs=dict(map(parse_program, allow_program or ())),
         ),
         state=state.resolve(),
         backend=backend,

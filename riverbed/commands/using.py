@@ -113,18 +113,35 @@ def _order(
     target = _target(host)
     protection = protection_for(PolicyFolder(policies), target)
     agent = Agent(state or policies / _OWN_STATE, authority)
-    done = uvloop.run(agent.order(purpose, target, protection))
-    if not done.universes:
-        print(f"{target} holds no data of {protection.policy.user_id}")
-    elif purpose == "forget":
-        print(f"{target} has erased the data of {protection.policy.user_id}")
-    else:
-        print(f"{target} holds the data of {protection.policy.user_id} under this policy")
-    if done.unconfirmed:
+    targets = [target]
+    if target.host == host.strip().lower():
+        visited = agent.visits.of(protection.site)
+        targets = [
+            each for each in visited if target.host in (each.host, protection.site)
+        ] or targets
+    user, unconfirmed = protection.policy.user_id, {}
+    for each in targets:
+        try:
+            done = uvloop.run(agent.order(purpose, each, protection))
+        except PeerError as error:
+            if len(targets) == 1:
+                raise
+            unconfirmed[str(each)] = error.message
+            continue
+        unconfirmed |= done.unconfirmed
+        if purpose == "forget" and not done.unconfirmed:
+            agent.visits.remove(protection.site, each)
+        if not done.universes:
+            print(f"{each} holds no data of {user}")
+        elif purpose == "forget":
+            print(f"{each} has erased the data of {user}")
+        else:
+            print(f"{each} holds the data of {user} under this policy")
+    if unconfirmed:
         raise PeerError(
             "these hosts got your data too, and have not confirmed:\n"
-            + "\n".join(f"  {name}: {reason}" for name, reason in done.unconfirmed.items()),
-            hint="The server goes on asking them. Run this command again to see how far it is.",
+            + "\n".join(f"  {name}: {reason}" for name, reason in unconfirmed.items()),
+            hint="Servers go on asking their next hops. Run this command again later.",
         )
 
 

@@ -37,8 +37,9 @@ from hushkit.riverbed.server.state import holding
 from hushkit.riverbed.server.store import Store
 
 _FENCE_HINT = (
-    "Universes need Linux 5.11 or later, user namespaces, and overlays: --state must lie on a "
-    "file system such as ext4, XFS or Btrfs, and nothing may be mounted below the app's folder."
+    "Universes need Linux 5.11 or later; user namespaces (on Ubuntu 24.04, sysctl "
+    "kernel.apparmor_restrict_unprivileged_userns=0); and overlays: --state must lie on a file "
+    "system such as ext4, XFS or Btrfs, and nothing may be mounted below the app's folder."
 )
 
 
@@ -60,7 +61,7 @@ async def running_server(
         if view.folder.stat().st_uid != os.geteuid():
             warn(f"{view.folder} belongs to another account, so the app cannot change its files")
         key = load_key(settings.state / "server.key")
-        store = stack.enter_context(closing(Store(settings.state / "riverbed.db")))
+        store = stack.enter_context(closing(_open_store(settings.state)))
         dialer, reports = Dialer(settings.tls_ca), Reports(settings)
         stack.push_async_callback(dialer.close)
         stack.push_async_callback(reports.tasks.stop)
@@ -101,6 +102,13 @@ async def running_daemon(
             yield
 
 
+def _open_store(state: Path) -> Store:
+    # A layer without a record is taken for a leftover, and erased.
+    if not (state / "riverbed.db").exists() and any(state.glob("universes/*/entered")):
+        raise UsageError(f"{state} has universes but no riverbed.db", hint="Restore that file.")
+    return Store(state / "riverbed.db")
+
+
 def _backend(settings: Settings, scratch: Path) -> Backend:
     if settings.backend is BackendName.DOCKER:
         from hushkit.riverbed.server.sandbox.containers import Docker
@@ -116,7 +124,7 @@ class _Unheard:
     def on_name_server(self, names: socket.socket) -> None:
         names.close()
 
-    def on_connect(self, call: str, host: str, port: int) -> None:
+    def on_connect(self, call: str, host: str, port: int, mark: int) -> None:
         """Nothing that connects is run."""
 
     def on_prepared(self) -> None:
@@ -146,9 +154,10 @@ async def _try_fence(host: Host) -> None:
 
 
 def _measure_app(settings: Settings, view: View) -> str:
-    """The app's files, its libraries, and how it is started."""
+    """The app's files, its libraries beyond the standard one, and how it is started."""
     app, private = settings.app, view.private_paths()
-    paths = [view.folder, *view.interpreter.libraries, *app.shared]
+    libraries = [path for path in view.interpreter.libraries if not (path / "os.py").exists()]
+    paths = [view.folder, *libraries, *app.shared]
     contents = [
         hash_folder(path.resolve(), private) if path.is_dir() else hash_file(path) for path in paths
     ]

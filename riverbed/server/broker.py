@@ -27,6 +27,10 @@ class Owner(Protocol):
     def guarding(self) -> Policy | None:
         """The policy of the user data inside, or None while there is none."""
 
+    @property
+    def tracked(self) -> bool:
+        """Whether the app runs under value tracking, whose word on clean data then counts."""
+
     def refused(self, sink: str, rule: str, detail: str) -> None: ...
 
     async def next_hop(self, host: str, port: int, protocol: Service) -> Stream: ...
@@ -40,6 +44,7 @@ class Broker:
         self._lookups = Tasks()
         self._connections = Tasks()
         self._open: set[SocketStream] = set()
+        self._clean_connections = Tasks()
         self._protocols: dict[Address, Service] = {}
 
     def cut(self) -> None:
@@ -51,6 +56,7 @@ class Broker:
     def close(self) -> None:
         self.cut()
         self._lookups.cancel()
+        self._clean_connections.cancel()
         if self._server:
             asyncio.get_running_loop().remove_reader(self._server)
             self._server.close()
@@ -74,45 +80,34 @@ class Broker:
             policy = self._owner.guarding
             if policy is None and not name.endswith(".localhost"):
                 await asyncio.get_running_loop().getaddrinfo(name, None)
-            if policy is None or policy.at(name):
+            if policy is None or policy.at(name) or self._owner.tracked:
                 address = self._names.address(name)
             elif not name.endswith((".in-addr.arpa", ".ip6.arpa")):
                 # Servers look up their own address at start-up; that is refused, but no news.
                 self._owner.refused("name look-up", "ALLOW-TO-NETWORK", name)
         server.sendto(question.answer(address), asker)
 
-    def connect(self, sandbox: Sandbox, call: str, address: str, port: int) -> None:
+    def connect(self, sandbox: Sandbox, call: str, address: str, port: int, *, clean: bool) -> None:
         destination = Address(self._names.host(canonical_host(address)), port)
-        policy = self._owner.guarding
+        clean = clean and self._owner.tracked
+        policy = None if clean else self._owner.guarding
+        tasks = self._clean_connections if clean else self._connections
         if policy and not policy.at(*destination):
             self._owner.refused("connection", "ALLOW-TO-NETWORK", str(destination))
             sandbox.send("verdict", call, errno.ECONNREFUSED)
-        elif len(self._connections) >= MAX_OUTGOING:
+        elif len(tasks) >= MAX_OUTGOING:
             sandbox.send("verdict", call, errno.EADDRNOTAVAIL)
         else:
             waiting = [call]
-            carry = self._carry_attested if policy else self._carry_plainly
-            task = self._connections.start(carry(sandbox, waiting, destination))
+            task = tasks.start(
+                self._carry_attested(sandbox, waiting, destination)
+                if policy
+                else _carry_plainly(sandbox, waiting, destination, set() if clean else self._open)
+            )
             # However that ends, the app must not be left waiting.
             task.add_done_callback(
                 lambda _: sandbox.send("verdict", call, errno.ECONNREFUSED) if waiting else None
             )
-
-    async def _carry_plainly(self, sandbox: Sandbox, call: list[str], to: Address) -> None:
-        dialing = asyncio.create_task(SocketStream.connect(*to))
-        try:
-            if (await asyncio.wait([dialing], timeout=_PATIENCE))[0]:
-                dialing.result()
-            app = await sandbox.accept(call.pop())
-            self._open.add(app)
-            try:
-                await splice(app, await dialing)
-            finally:
-                self._open.discard(app)
-                app.close()
-        finally:
-            if not dialing.cancel() and not dialing.cancelled() and not dialing.exception():
-                dialing.result().close()
 
     async def _carry_attested(self, sandbox: Sandbox, call: list[str], to: Address) -> None:
         app = await sandbox.accept(call.pop())
@@ -128,6 +123,25 @@ class Broker:
         finally:
             self._open.discard(app)
             app.close()
+
+
+async def _carry_plainly(
+    sandbox: Sandbox, call: list[str], to: Address, to_cut: set[SocketStream]
+) -> None:
+    dialing = asyncio.create_task(SocketStream.connect(*to))
+    try:
+        if (await asyncio.wait([dialing], timeout=_PATIENCE))[0]:
+            dialing.result()
+        app = await sandbox.accept(call.pop())
+        to_cut.add(app)
+        try:
+            await splice(app, await dialing)
+        finally:
+            to_cut.discard(app)
+            app.close()
+    finally:
+        if not dialing.cancel() and not dialing.cancelled() and not dialing.exception():
+            dialing.result().close()
 
 
 async def _protocol(app: Stream, to: Address) -> Service:

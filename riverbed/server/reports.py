@@ -41,7 +41,12 @@ class Reports:
         self.tasks = Tasks()
 
     def violation(
-        self, universe: str, sink: str, rule: str, owners: Callable[[], Iterable[tuple[str, str]]]
+        self,
+        universe: str,
+        sink: str,
+        rule: str,
+        owners: Callable[[], Iterable[tuple[str, str]]],
+        source: str | None = None,
     ) -> None:
         """`owners` gives each member's address, with the host name that she knows us by."""
         now = time.monotonic()
@@ -54,8 +59,10 @@ class Reports:
             "universe": universe,
             "sink": sink,
             "rule": rule,
+            **({"source": source} if source else {}),
         }
-        note(f"violation: universe {universe}: stopped a {sink} under {rule}")
+        place = f", at {source}" if source else ""
+        note(f"violation: universe {universe}: stopped a {sink} under {rule}{place}")
         try:
             with open(self._settings.state / "violations.log", "a", opener=_private) as log:
                 log.write(json.dumps({"version": 1, **entry}) + "\n")

@@ -1,9 +1,11 @@
 """What a server does for the requests on a link, and for clients without a policy."""
 
 import asyncio
+import ssl
 from collections.abc import Awaitable, Callable
 from contextlib import closing
 
+from hushkit.common.console.messages import warn
 from hushkit.common.errors import Error, PeerError
 from hushkit.common.net.tls import ServerTls
 from hushkit.riverbed.attestation.evidence import Message
@@ -81,6 +83,11 @@ class _Session:
                 await work(channel)
             except Error as error:
                 self._link.tell(refusal(error))
+            except (ConnectionError, TimeoutError, ssl.SSLError):
+                raise
+            except OSError as error:
+                warn(f"cannot serve a request: {error.strerror}")
+                self._link.tell(refusal(Error(f"the server failed: {error.strerror}")))
         async with asyncio.timeout(GREETING_TIMEOUT):
             await channel.wait_until_gone()
 

@@ -27,6 +27,13 @@ class App:
     companion_ports: Sequence[int] = ()
     environment: Mapping[str, str] = field(default_factory=dict)
     shared: Sequence[Path] = ()
+    # For value tracking: the model of each program that the app may run.
+    allowed_programs: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def ports(self) -> list[int]:
+        """Where users' data reaches the app."""
+        return [self.port, *filter(None, [self.smtp_port])]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -22,6 +22,8 @@ from hushkit.riverbed.server.host import Host
 from hushkit.riverbed.server.sandbox.control import Sandbox
 from hushkit.riverbed.server.sandbox.layers import Layer
 from hushkit.riverbed.server.store import Record, Trail
+from hushkit.riverbed.server.values import EXTRA_START_SECONDS, ValueTracking, can_track, outline
+from hushkit.riverbed.tracking.launch import CLEAN_MARK, Flow
 
 # The universe of requests that carry no policy.
 OPEN = "open"
@@ -47,6 +49,7 @@ class Universe:
         self._host = host
         self._make_room = make_room
         self._broker = Broker(self)
+        self._values: ValueTracking | None = None
         self._visits: set[Stream] = set()
         self._entered = self._full = False
         self._failure: tuple[float, Error] | None = None
@@ -158,10 +161,18 @@ class Universe:
 
     async def _start(self, sandbox: Sandbox) -> None:
         host, app = self._host, self._host.settings.app
+        self._release()
         self._broker = Broker(self)
-        async with asyncio.timeout(host.settings.limits.start_timeout):
-            await sandbox.launch(host.backend, host.view, self.layer, host.scratch)
-            sandbox.send("environment", *map("=".join, host.view.environment.items()))
+        command = [str(host.view.interpreter.executable), *app.command[1:]]
+        environment, seconds = host.view.environment, host.settings.limits.start_timeout
+        values = self._values = self._value_tracking()
+        if values:
+            command, environment = values.command, environment | values.environment
+            seconds += EXTRA_START_SECONDS
+        async with asyncio.timeout(seconds):
+            extra = values.mounts if values else []
+            await sandbox.launch(host.backend, host.view, self.layer, host.scratch, extra)
+            sandbox.send("environment", *map("=".join, environment.items()))
             self._send_limits(sandbox)
             if app.first_start and not self.layer.has(PREPARED):
                 sandbox.send("step", "run", "first-start command", "/bin/sh", "-c", app.first_start)
@@ -170,12 +181,35 @@ class Universe:
                 sandbox.send("step", "run", "companion", "/bin/sh", "-c", companion)
             for port in app.companion_ports:
                 sandbox.send("step", "port", port)
-            sandbox.send("step", "run", "app", host.view.interpreter.executable, *app.command[1:])
-            await sandbox.wait_until_ready([app.port, *filter(None, [app.smtp_port])])
+            sandbox.send("step", "run", "app", *command)
+            await sandbox.wait_until_ready(app.ports)
+        if values and not self._entered:
+            await asyncio.to_thread(values.share_cache, self.layer)
+
+    def _value_tracking(self) -> ValueTracking | None:
+        """Files written without the runtime bear no taint, so it cannot come in later."""
+        wanted = self.policy is not None and can_track(self._host, self.policy)
+        tracked = wanted and (self.record.tracked or not self._entered)
+        if tracked != self.record.tracked:
+            self._host.store.save(replace(self.record, tracked=tracked))
+            self.record.tracked = tracked
+        if wanted and not tracked:
+            note(f"universe {self.record.id} has older data, and keeps TRACKING: universe")
+        return (
+            ValueTracking(self._host, self.policy, self._stopped)
+            if self.policy and tracked
+            else None
+        )
+
+    def _release(self) -> None:
+        self._broker.close()
+        if self._values:
+            self._values.close()
+            self._values = None
 
     def _send_limits(self, sandbox: Sandbox) -> None:
         app, limits = self._host.settings.app, self._host.settings.limits
-        own_ports = [app.port, *filter(None, [app.smtp_port]), *app.companion_ports]
+        own_ports = [*app.ports, *app.companion_ports]
         sandbox.send("limits", limits.memory, 0 if self._full else limits.disk, *own_ports)
 
     async def _failed(self, sandbox: Sandbox, error: Exception) -> Error:
@@ -185,7 +219,7 @@ class Universe:
             ports = ", ".join(map(str, [*settings.app.companion_ports, settings.app.port]))
             cause = f"nothing listened on port {ports} within {settings.limits.start_timeout:g} s"
         details = [getattr(error, "hint", None)]
-        if self._entered:
+        if self.layer.has(ENTERED):
             details.append(f"Its output is user data, and is in {self.layer.path}/output.log")
         else:
             details.append(
@@ -202,15 +236,18 @@ class Universe:
     def _crashed(self, sandbox: Sandbox) -> None:
         if self.sandbox is sandbox:
             self.sandbox = None
-            self._broker.close()
-            warn(f"universe {self.record.id} stopped: {sandbox.cause}; it starts again on next use")
+            self._release()
+            warn(
+                f"universe {self.record.id} stopped: {sandbox.cause}. It starts again on next use. "
+                f"Its output is in {self.layer.path}/output.log"
+            )
 
     async def stop(self, *, gently: bool = True) -> None:
         """End its processes. The layer stays."""
         sandbox, self.sandbox = self.sandbox, None
         if sandbox:
             await sandbox.stop(gently=gently)
-            self._broker.close()
+            self._release()
 
     async def check_disk(self) -> None:
         """Over the limit no file can grow, though all can be read and deleted."""
@@ -232,9 +269,9 @@ class Universe:
     def on_name_server(self, names: socket.socket) -> None:
         self._broker.serve_names(names)
 
-    def on_connect(self, call: str, host: str, port: int) -> None:
+    def on_connect(self, call: str, host: str, port: int, mark: int) -> None:
         if self.sandbox:
-            self._broker.connect(self.sandbox, call, host, port)
+            self._broker.connect(self.sandbox, call, host, port, clean=mark == CLEAN_MARK)
 
     def on_prepared(self) -> None:
         self.layer.mark(PREPARED)
@@ -244,6 +281,15 @@ class Universe:
     @property
     def guarding(self) -> Policy | None:
         return self.policy if self._entered else None
+
+    @property
+    def tracked(self) -> bool:
+        return self._values is not None
+
+    def _stopped(self, flow: Flow) -> None:
+        """The runtime has told the universe's own output all that it knows."""
+        sink, rule, source = outline(flow, self._host.view.folder)
+        self._host.reports.violation(self.record.id, sink, rule, self._owners, source)
 
     def refused(self, sink: str, rule: str, detail: str) -> None:
         """`rule` is empty where the host was allowed, and merely could not be reached."""

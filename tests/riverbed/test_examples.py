@@ -52,11 +52,21 @@ def test_the_key_value_store_on_two_nodes(tmp_path, proxy):
     ports = [free_port(), free_port()]
     nodes = "NODES=" + ",".join(f"http://n{i}.kv.localhost:{at}" for i, at in enumerate(ports))
     first, second = (
-        Server(tmp_path / str(i), "--env", nodes, f"--env=NODE={i}", folder=EXAMPLES / "kvstore", port=at)
+        Server(
+            tmp_path / str(i),
+            "--env",
+            nodes,
+            f"--env=NODE={i}",
+            folder=EXAMPLES / "kvstore",
+            port=at,
+        )
         for i, at in enumerate(ports)
     )
     with first, second:
-        lines, trust = (STORED, "ALLOW-TO-NETWORK: *.kv.localhost"), f"{first.trust}\n{second.trust}"
+        lines, trust = (
+            (STORED, "ALLOW-TO-NETWORK: *.kv.localhost"),
+            f"{first.trust}\n{second.trust}",
+        )
         here, there = (proxy.user(node, *lines, name="kv", trust=trust) for node in (first, second))
         keys = [f"/key{number}" for number in range(8)]
         for key in keys:

@@ -121,7 +121,9 @@ def test_mistakes_are_errors_with_their_line(added, message):
 _PIECES = [*(TIDY + CHILD).splitlines(), "FORBID-PROCESS: a >> !b|c", "TOLERATE-SANDBOXED: a in *"]
 
 
-@given(st.text(max_size=12), st.lists(st.sampled_from(_PIECES[1:]) | st.text(max_size=3), max_size=4))
+@given(
+    st.text(max_size=12), st.lists(st.sampled_from(_PIECES[1:]) | st.text(max_size=3), max_size=4)
+)
 def test_whatever_is_accepted_survives_its_own_spelling(user, lines):
     try:
         policy = parse_policy("\n".join([f"USER-ID: {user}", *lines, CHILD]))
@@ -132,7 +134,11 @@ def test_whatever_is_accepted_survives_its_own_spelling(user, lines):
 
 @pytest.mark.parametrize(
     ("template", "words"),
-    [("private", "never combined"), ("ephemeral", "may not be stored"), ("social", "may be combined")],
+    [
+        ("private", "never combined"),
+        ("ephemeral", "may not be stored"),
+        ("social", "may be combined"),
+    ],
 )
 def test_templates_are_explained_in_plain_words(tmp_path, template, words):
     path = tmp_path / "example.com"

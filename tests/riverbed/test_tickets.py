@@ -15,7 +15,9 @@ TO_Y = Hop("y.com", 443, public_bytes(Y))
 
 
 def grant(**changes):
-    usual = Grant("use", public_bytes(USER), POLICY, "x.com", "x.com", 1, time.time(), public_bytes(X))
+    usual = Grant(
+        "use", public_bytes(USER), POLICY, "x.com", "x.com", 1, time.time(), public_bytes(X)
+    )
     return replace(usual, **changes)
 
 

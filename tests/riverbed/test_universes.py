@@ -78,9 +78,18 @@ def test_forget_erases_a_lone_users_universe(server, proxy):
     assert files_holding(server.state, marker)
     assert files_holding(server.state, user.name)
     assert "has erased" in user.order("forget")
-    assert files_holding(server.state, marker) == []
+    assert files_holding(server.state, marker) == files_holding(server.state, user.name) == []
     assert "holds no data" in user.order("forget")
     assert user.call("read", path="note") == MISSING
+
+
+def test_forget_finds_every_server_behind_a_name(server, proxy):
+    user = proxy.user(server, "COVER-SUBDOMAINS: yes")
+    user.url = f"http://www.{user.host}:{server.port}"
+    user.call("remember", value=SECRET)
+    said = run_hushkit("riverbed", "forget", user.host, "--policies", proxy.policies).stdout
+    assert f"www.{user.host}:{server.port} has erased" in said
+    assert user.call("recall") is None
 
 
 def test_a_shared_universe_refuses_forget_and_change(server, proxy):

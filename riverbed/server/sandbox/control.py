@@ -27,7 +27,7 @@ _CAUSES = {
 class Events(Protocol):
     def on_output(self, text: bytes) -> None: ...
     def on_name_server(self, names: socket.socket) -> None: ...
-    def on_connect(self, call: str, host: str, port: int) -> None: ...
+    def on_connect(self, call: str, host: str, port: int, mark: int) -> None: ...
     def on_prepared(self) -> None: ...
 
 
@@ -36,7 +36,6 @@ class Sandbox:
 
     def __init__(self, events: Events) -> None:
         self.cause = "it was killed"
-        self.status = 0
         self.complaints = ""
         self.recent_output = b""
         self.paused = False
@@ -146,8 +145,8 @@ class Sandbox:
                     self._spares.append(socket.socket(fileno=descriptors.pop()))
                 self._ordered = False
                 self._restocked.set()
-            case ["connect", call, host, port]:
-                self._events.on_connect(call, host, int(port))
+            case ["connect", call, host, port, mark]:
+                self._events.on_connect(call, host, int(port), int(mark))
             case ["joined", call]:
                 if (join := self._joins.get(call)) and not join.done():
                     join.set_result(
@@ -155,8 +154,9 @@ class Sandbox:
                     )
             case ["ended", role, status]:
                 roles = ("app", "companion", "first-start command")
-                self.cause = _CAUSES.get(role) or f"its {roles[roles.index(role)]} ended"
-                self.status = int(status)
+                self.cause = _CAUSES.get(role) or (
+                    f"its {roles[roles.index(role)]} ended with status {int(status)}"
+                )
             case _:
                 raise ValueError
 

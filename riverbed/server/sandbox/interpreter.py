@@ -2,14 +2,17 @@
 
 import json
 import os
+import re
 import subprocess
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
 from typing import Self
 
 from hushkit.common.errors import UsageError
 
+_PATH_FLAG = re.compile(r"-[BEIOPSsu]+")
 _PROBE = """
 import sys
 sys.path[:] = filter(None, sys.path)
@@ -27,10 +30,11 @@ class Interpreter:
     libraries: list[Path]
 
     @classmethod
-    def probe(cls, program: str, folder: Path, environment: Mapping[str, str]) -> Self:
+    def probe(cls, command: Sequence[str], folder: Path, environment: Mapping[str, str]) -> Self:
+        program, path_flags = command[0], takewhile(_PATH_FLAG.fullmatch, command[1:])
         try:
             result = subprocess.run(
-                [program, "-c", _PROBE],
+                [program, *path_flags, "-c", _PROBE],
                 cwd=folder,
                 env={**os.environ, **environment},
                 stdin=subprocess.DEVNULL,

@@ -55,7 +55,7 @@ class View:
         self.empty.mkdir()
         self._blank = scratch / "blank"
         self._blank.touch()
-        self.interpreter = Interpreter.probe(app.command[0], self.folder, app.environment)
+        self.interpreter = Interpreter.probe(app.command, self.folder, app.environment)
         private = (settings.state, settings.tls_key, settings.cluster_key, *settings.env_files)
         self._private = [path.resolve() for path in (*private, scratch) if path]
         if self.folder in (settings.state.resolve(), Path("/")):

@@ -43,14 +43,19 @@ def proxy(tmp_path_factory):
 
 
 def delayed(stack, port):
-    return stack.enter_context(Relay(Address("127.0.0.1", port), round_trip=ROUND_TRIP)).address.port
+    return stack.enter_context(
+        Relay(Address("127.0.0.1", port), round_trip=ROUND_TRIP)
+    ).address.port
 
 
 class Browser:
     """Keeps its connection for as long as the other side allows."""
 
     def __init__(self, port, base=""):
-        self.connection, self.base = http.client.HTTPConnection("127.0.0.1", port, timeout=120), base
+        self.connection, self.base = (
+            http.client.HTTPConnection("127.0.0.1", port, timeout=120),
+            base,
+        )
         self.headers = {"Content-Type": "application/x-www-form-urlencoded"}
 
     def fetch(self, path, method="GET", body=None):
@@ -129,7 +134,10 @@ def test_key_value_store(bench, tmp_path, proxy):
         ports, folder = [], copy_of(EXAMPLES / "kvstore", tmp_path / "bare")
         servers = []
         for node in (1, 0):
-            nodes = [f"-,http://127.0.0.1:{each[-1] if each else 0}" for each in (ports, [s.port for s in servers])]
+            nodes = [
+                f"-,http://127.0.0.1:{each[-1] if each else 0}"
+                for each in (ports, [s.port for s in servers])
+            ]
             ports.append(stack.enter_context(bare(folder, NODES=nodes[0], NODE=str(node))))
             flags = ("--env", f"NODES={nodes[1]}", "--env", f"NODE={node}")
             server = Server(tmp_path / str(node), *flags, folder=EXAMPLES / "kvstore")
@@ -138,7 +146,9 @@ def test_key_value_store(bench, tmp_path, proxy):
         user = proxy.user(servers[-1], STORED, "ALLOW-TO-NETWORK: localhost", trust=trust)
         base = f"http://{user.host}:{delayed(stack, servers[-1].port)}"
         browsers = Browser(delayed(stack, ports[-1])), Browser(proxy.port, base)
-        key = next(k for k in map("/{}".format, range(99)) if hashlib.sha256(k.encode()).digest()[-1] % 2)
+        key = next(
+            k for k in map("/{}".format, range(99)) if hashlib.sha256(k.encode()).digest()[-1] % 2
+        )
         for browser in browsers:
             browser.fetch(key, "PUT", bytes(20))
         assert len(servers[0].universes()) == 1

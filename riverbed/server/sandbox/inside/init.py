@@ -154,7 +154,8 @@ class Gate:
             destination = caller = None
         if destination and caller:
             self._waiting[call] = (listener, caller)
-            _send(self._control, "connect", call, *destination)
+            mark = caller.getsockopt(_socket.IPPROTO_TCP, _socket.TCP_KEEPINTVL)
+            _send(self._control, "connect", call, *destination, mark)
         else:
             self._answer(listener, call, None)
 
