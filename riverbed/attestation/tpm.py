@@ -36,6 +36,7 @@ class Tpm:
         self._tcti = tcti
         self._scratch = scratch
         self._endorsement = self._attestation = ""
+        self._has_session = False
         # Without a resource manager, each tool leaves its keys in the TPM's few slots.
         self._is_managed = "tpmrm" in tcti or "tabrmd" in tcti
 
@@ -99,14 +100,19 @@ class Tpm:
 
     def activate(self, credential: bytes) -> bytes:
         (self._scratch / "credential").write_bytes(credential)
-        self.run("startauthsession", "--policy-session", "-S", "session")
+        if not self._has_session:
+            self.run("startauthsession", "--policy-session", "-S", "session")
+        self._has_session = False
         try:
             self.run("policysecret", "-S", "session", "-c", "endorsement")
             keys = ["-c", self._attestation, "-C", self._endorsement, "-P", "session:session"]
             self.run("activatecredential", *keys, "-i", "credential", "-o", "secret")
+            # Each tool takes 15 ms to start, but only a TPM of our own has a slot to spare.
+            self._has_session = self._attestation == _ATTESTATION_HANDLE
         finally:
-            self.run("flushcontext", "session")
-            self._free_slots()
+            if not self._has_session:
+                self.run("flushcontext", "session")
+                self._free_slots()
         return self._read("secret")
 
     def quote(self, registers: Sequence[int], data: bytes) -> tuple[bytes, bytes, dict[int, bytes]]:

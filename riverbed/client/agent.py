@@ -11,6 +11,7 @@ from hushkit.common.console.messages import note
 from hushkit.common.errors import PeerError, UsageError
 from hushkit.common.host.files import private_directory
 from hushkit.riverbed.client.policies import Protection
+from hushkit.riverbed.client.pool import ChannelPool
 from hushkit.riverbed.client.visits import Visits
 from hushkit.riverbed.link.dialer import Attestation, DialedLink, Dialer, Target
 from hushkit.riverbed.link.messages import Done, Enter, Grant, Order, Pass
@@ -28,6 +29,7 @@ class Agent:
         self.state = private_directory(state)
         (state / STATE_MARKER).touch()
         self.dialer = Dialer(authority)
+        self.pool = ChannelPool()
         self.visits = Visits(state)
         self._recent: dict[Target, tuple[Protection, bytes, float, Pass]] = {}
         self._announced: dict[Target, Attestation] = {}

@@ -18,6 +18,10 @@ _HOP_BY_HOP = (b"connection", b"keep-alive", b"proxy-authorization", b"proxy-con
 Rewrite = Callable[[list[Header], int], list[Header]]
 
 
+class NoAnswerError(PeerError):
+    pass
+
+
 class Peer:
     """One side of HTTP. What is `put` goes out in one piece at the next `flush`."""
 
@@ -42,6 +46,10 @@ class Peer:
         if data := b"".join(self._held):
             self._held.clear()
             await self.stream.write(data)
+
+    @property
+    def is_flushed(self) -> bool:
+        return not self._held
 
     def hand_over(self) -> Stream:
         """Stop speaking HTTP, and return the stream with nothing lost."""
@@ -95,14 +103,14 @@ def forwarded(request: h11.Request, target: bytes, *replaced: Header) -> h11.Req
         # After a switch to HTTP/2 we could confine no response.
         dropped |= {b"upgrade", b"http2-settings"}
     kept = [h for h in _end_to_end(request.headers.raw_items()) if h[0].lower() not in dropped]
-    headers = [*replaced, *kept, (b"Connection", b"Upgrade" if upgrading else b"close")]
+    headers = [*replaced, *kept, *([(b"Connection", b"Upgrade")] if upgrading else [])]
     return h11.Request(method=request.method, target=target, headers=headers)
 
 
 async def relay(
     browser: Peer, request: h11.Request, upstream: Stream, rewrite: Rewrite | None = None
-) -> None:
-    """Send `request` and its body up, and the response down; the caller closes `upstream`."""
+) -> bool:
+    """Send `request` and its body up, and the response down. Say if `upstream` can be reused."""
     server = Peer(h11.CLIENT, upstream)
     server.put(request)
     sending = asyncio.create_task(_send_body(browser, server))
@@ -111,7 +119,7 @@ async def relay(
         await asyncio.wait([sending, answering], return_when=asyncio.FIRST_COMPLETED)
         if not answering.done():
             sending.result()
-            return
+            return False
         answering.result()
     finally:
         for task in (sending, answering):
@@ -121,6 +129,8 @@ async def relay(
         await asyncio.wait([sending, answering])
     if browser.http.our_state is h11.SWITCHED_PROTOCOL:
         await splice(browser.hand_over(), server.hand_over())
+    is_done = server.http.our_state is server.http.their_state is h11.DONE
+    return is_done and server.is_flushed and not server.http.trailing_data[0]
 
 
 async def _send_body(browser: Peer, server: Peer) -> None:
@@ -128,6 +138,8 @@ async def _send_body(browser: Peer, server: Peer) -> None:
     try:
         while browser.http.their_state is h11.SEND_BODY:
             server.put(await browser.next(server))
+        if server.http.our_state is h11.SEND_BODY:
+            server.put(h11.EndOfMessage())  # a second try at a request without a body
         await server.flush()
     except OSError:
         pass  # an app may answer without reading all, and a browser's failure shows below
@@ -148,6 +160,6 @@ async def _send_response(server: Peer, browser: Peer, rewrite: Rewrite | None) -
             browser.put(event)
         await browser.flush()
     except (OSError, h11.ProtocolError):
-        raise PeerError(
+        raise NoAnswerError(
             "the app ended the connection without a whole answer", hint="Try again."
         ) from None

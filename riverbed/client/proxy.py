@@ -2,8 +2,9 @@
 
 import asyncio
 import re
+import time
 from contextlib import closing
-from functools import partial
+from functools import lru_cache, partial
 
 import h11
 
@@ -13,8 +14,16 @@ from hushkit.common.net.tls import ServerTls
 from hushkit.riverbed.client.agent import Agent
 from hushkit.riverbed.client.authority import LocalAuthority
 from hushkit.riverbed.client.confinement import Header, confined
-from hushkit.riverbed.client.exchange import KEEP_ALIVE_SECONDS, Peer, converse, forwarded, relay
+from hushkit.riverbed.client.exchange import (
+    KEEP_ALIVE_SECONDS,
+    NoAnswerError,
+    Peer,
+    converse,
+    forwarded,
+    relay,
+)
 from hushkit.riverbed.client.policies import PolicyFolder, Protection
+from hushkit.riverbed.client.pool import Kept
 from hushkit.riverbed.client.status import status_page
 from hushkit.riverbed.link.dialer import Target
 from hushkit.riverbed.link.pages import HEALTHY, response
@@ -25,6 +34,7 @@ _URL = re.compile(rb"(https?)://([^/?#]*)(.*)", re.IGNORECASE)
 _TUNNEL_CHECK_SECONDS = 0.5
 
 
+@lru_cache(maxsize=1024)
 def _address(authority: bytes, default_port: int) -> Address:
     try:
         host, port = split_host(authority.decode())
@@ -50,8 +60,29 @@ async def relay_protected(
     def rewrite(headers: list[Header], status: int) -> list[Header]:
         return confined(headers, status, protection)
 
-    with closing(await agent.enter(target, protection)) as channel:
-        await relay(browser, request, channel, rewrite)
+    has_body = any(name in (b"content-length", b"transfer-encoding") for name, _ in request.headers)
+    # The app may close a kept channel just as we use it, so only what can be repeated takes one.
+    repeatable = request.method in (b"GET", b"HEAD") and not has_body
+    kept = agent.pool.take(target, protection)
+    if kept and not repeatable:
+        kept.channel.close()  # an app with one thread would go on waiting on it
+        kept = None
+    for attempt in (kept, None) if kept else (None,):
+        used = attempt or Kept(
+            target, protection, await agent.enter(target, protection), time.monotonic()
+        )
+        reusable = False
+        try:
+            reusable = await relay(browser, request, used.channel, rewrite)
+            return
+        except NoAnswerError:
+            if not attempt or browser.http.our_state is not h11.SEND_RESPONSE:
+                raise
+        finally:
+            if reusable:
+                agent.pool.keep(used)
+            else:
+                used.channel.close()
 
 
 async def attend_preview(

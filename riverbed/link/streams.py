@@ -16,6 +16,7 @@ TLS_HANDSHAKE = b"\x16"
 CONNECT_TIMEOUT = 20
 MAX_CONNECTIONS = 4096
 _READ_AHEAD = 1 << 20
+_TLS_RECORD_BYTES = 1 << 14
 
 
 class Source(ABC):
@@ -37,15 +38,19 @@ class Source(ABC):
 
     async def peek(self, size: int) -> bytes:
         """Return the next `size` bytes without taking them; fewer only at the end."""
-        while len(self._unread) < size and (data := await self._receive()):
-            self._unread += data
+        await self._fill(size)
         return self._unread[:size]
 
-    async def read_exactly(self, size: int) -> bytes:
-        data = await self.peek(size)
-        if len(data) < size:
+    async def _fill(self, size: int) -> None:
+        while len(self._unread) < size and (data := await self._receive()):
+            self._unread += data
+
+    async def read_exactly(self, size: int, *, skip: int = 0) -> bytes:
+        end = skip + size
+        await self._fill(end)
+        if len(self._unread) < end:
             raise ConnectionResetError("the connection ended early")
-        self._unread = self._unread[size:]
+        data, self._unread = self._unread[skip:end], self._unread[end:]
         return data
 
     async def read_until(self, *ends: bytes, limit: int) -> bytes:
@@ -208,7 +213,7 @@ class TlsStream(Stream):
             records = []
             try:
                 while self._incoming.pending or self.session.pending():
-                    records.append(self.session.read(16384))
+                    records.append(self.session.read(_TLS_RECORD_BYTES))
                     if not records[-1]:
                         break
             except ssl.SSLWantReadError:

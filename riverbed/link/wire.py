@@ -26,6 +26,8 @@ PATH = "/.well-known/riverbed"
 SMTP_VERB = "RIVERBED"
 MAX_MESSAGE_BYTES = 32 << 20
 _MAX_DATA_BYTES = 1 << 18
+# Small enough that the peer opens one frame while we seal the next, and for malloc to avoid mmap.
+_SENT_DATA_BYTES = 1 << 16
 _HEADER = struct.Struct(">BI")
 
 _decoder = msgspec.msgpack.Decoder(
@@ -95,7 +97,7 @@ class Link:
         kind, size = _HEADER.unpack(header)
         if size > (limit if kind == Frame.MESSAGE else _MAX_DATA_BYTES):
             raise PeerError("the peer announced a frame over the limit")
-        return kind, (await self.stream.read_exactly(_HEADER.size + size))[_HEADER.size :]
+        return kind, await self.stream.read_exactly(size, skip=_HEADER.size)
 
     def tell(self, message: Message) -> None:
         self.stream.send(_framed(Frame.MESSAGE, msgspec.msgpack.encode(message)))
@@ -159,8 +161,8 @@ class Channel(Stream):
         return b""
 
     def send(self, data: bytes) -> None:
-        for start in range(0, len(data), _MAX_DATA_BYTES):
-            self._put(_framed(Frame.DATA, data[start : start + _MAX_DATA_BYTES]))
+        for start in range(0, len(data), _SENT_DATA_BYTES):
+            self._put(_framed(Frame.DATA, data[start : start + _SENT_DATA_BYTES]))
 
     async def drain(self) -> None:
         if self.peer_closed or self._closed:

@@ -72,6 +72,11 @@ def test_connections_are_kept_alive_and_the_wire_shows_nothing(server, proxy):
         assert SECRET.encode() in relay.recorded(to_target=True)
 
 
+def test_a_request_on_a_connection_that_the_app_drops_is_repeated(server, proxy):
+    user = proxy.user(server)
+    assert [user.request("GET", "/once").text for _ in range(5)] == ["once"] * 5
+
+
 def test_websockets_pass(server, proxy):
     url = proxy.user(server).url.replace("http:", "ws:")
     through = {

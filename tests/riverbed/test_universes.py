@@ -1,10 +1,13 @@
 import os
+import pty
+import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
+from hushkit.common.host.children import hushkit_command
 from tests.riverbed.harness import (
     PROBE,
     SECRET,
@@ -14,6 +17,8 @@ from tests.riverbed.harness import (
     Proxy,
     Server,
     files_holding,
+    free_port,
+    is_listening,
     session,
 )
 from tests.support.commands import run_hushkit
@@ -76,9 +81,11 @@ def test_forget_erases_a_lone_users_universe(server, proxy):
     user, marker = proxy.user(server, STORED), os.urandom(8).hex()
     user.call("write", path="note", text=marker)
     assert files_holding(server.state, marker)
-    assert files_holding(server.state, user.name)
+    assert files_holding(server.state, f"ID: {user.name}")
     assert "has erased" in user.order("forget")
-    assert files_holding(server.state, marker) == files_holding(server.state, user.name) == []
+    assert (
+        files_holding(server.state, marker) == files_holding(server.state, f"ID: {user.name}") == []
+    )
     assert "holds no data" in user.order("forget")
     assert user.call("read", path="note") == MISSING
 
@@ -231,6 +238,24 @@ def test_an_app_that_does_not_start_is_explained_to_the_operator(tmp_path, proxy
 def test_mistakes_on_the_command_line(tmp_path, words, message):
     common = ("riverbed", "serve", "--state", tmp_path, "--listen", "127.0.0.1:0")
     assert message in run_hushkit(*common, *words, status=2, cwd=PROBE).stderr
+
+
+def test_the_app_cannot_write_to_the_operators_terminal(tmp_path, proxy):
+    screen, terminal = pty.openpty()
+    server, port = Server(tmp_path), free_port()
+    flags = ["serve", "--state", tmp_path, "--listen", f"127.0.0.1:{port}", *server.command]
+    # setsid makes standard input the controlling terminal, as a login shell has it.
+    script = ["sh", "-c", 'echo control > /dev/tty; exec "$@"', "sh"]
+    command = ["setsid", "--ctty", *script, *hushkit_command("riverbed", *flags)]
+    with subprocess.Popen(command, stdin=terminal, cwd=PROBE) as process:
+        try:
+            server.port = port
+            wait_until(lambda: is_listening(port))
+            answer = proxy.user(server).call("write", path="/dev/tty", text=SECRET)
+        finally:
+            process.terminate()
+    assert answer == {"failed": "OSError"}
+    assert os.read(screen, 1000) == b"control\r\n"
 
 
 def test_two_servers_cannot_use_one_state(server):

@@ -24,7 +24,7 @@ class Bubblewrap:
         # The network namespace is made by the first stage, so that it can be set up.
         options: list[str | Path] = [
             *("--unshare-user", "--unshare-pid", "--unshare-ipc", "--unshare-uts"),
-            *("--unshare-cgroup-try", "--new-session", "--as-pid-1", "--die-with-parent"),
+            *("--unshare-cgroup-try", "--as-pid-1", "--die-with-parent"),
             *("--uid", str(self.user[0]), "--gid", str(self.user[1]), "--cap-drop", "ALL"),
             *("--hostname", "universe", "--proc", "/proc", "--dev", "/dev"),
             *("--size", str(self._memory_limit), "--tmpfs", "/dev/shm"),
@@ -49,7 +49,7 @@ class Bubblewrap:
             stderr=subprocess.PIPE,
             env={},
             cwd="/",
-            start_new_session=True,
+            process_group=0,
         )
         return _Process(process)
 

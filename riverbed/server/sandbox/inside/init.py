@@ -332,7 +332,7 @@ class Init:
             try:
                 os.dup2(self._output, 1)
                 os.dup2(self._output, 2)
-                os.setsid()
+                os.setpgid(0, 0)
                 self._limit_file_size(0)
                 # Docker grants one capability, without which its own filter hides pidfd_getfd.
                 _libc.capset(_words((0x20080522, 4), (0, 4)), bytes(24))

@@ -14,6 +14,7 @@ import sys
 _NEW_MOUNTS, _NEW_USERS, _NEW_NETWORK = 0x20000, 0x10000000, 0x40000000
 _NO_SUID, _NO_DEVICES = 2, 4
 _SET_INTERFACE_FLAGS, _UP = 0x8914, 1
+_LEAVE_TERMINAL = 0x5422
 
 _libc = ctypes.CDLL(None, use_errno=True)
 
@@ -41,6 +42,18 @@ def _enter_namespaces() -> None:
     _write("/proc/sys/net/ipv4/ip_unprivileged_port_start", "0")
 
 
+def _leave_terminal() -> None:
+    """The app must not write to the operator's terminal, or type into it.
+
+    A new session would do too, but would also take it out of the server's scheduling group.
+    """
+    try:
+        terminal = os.open("/dev/tty", os.O_RDONLY | os.O_NONBLOCK)
+    except OSError:
+        return  # there is none
+    fcntl.ioctl(terminal, _LEAVE_TERMINAL)
+
+
 def _by_descriptor(folder: str) -> str:
     # Commas and colons in a path would split the mount's options.
     return f"/proc/self/fd/{os.open(folder, os.O_PATH)}"
@@ -59,6 +72,7 @@ def _mount_overlay(lower: str, point: str, second: str, work: str) -> None:
 
 def main() -> None:
     divide = sys.argv.index("--")
+    _leave_terminal()
     _enter_namespaces()
     for start in range(1, divide, 4):
         _mount_overlay(*sys.argv[start : start + 4])
