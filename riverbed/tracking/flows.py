@@ -36,4 +36,6 @@ def needed_lines(flows: list[Flow]) -> list[str]:
     """The strictest policy that permits those of `flows` that any policy can."""
     stores = any(flow.rule.startswith("PERSISTENT-STORAGE") for flow in flows)
     hosts = {flow.rule for flow in flows if flow.rule.startswith("ALLOW-TO-NETWORK")}
+    # A look-up needs the host on some port, not on all.
+    hosts -= {rule.rpartition(":")[0] for rule in hosts}
     return ["TRACKING: value", f"PERSISTENT-STORAGE: {stores}", *sorted(hosts)]

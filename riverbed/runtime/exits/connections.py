@@ -20,6 +20,7 @@ _REMEMBERED_ADDRESSES = 4096
 # The name under which each address was last looked up, since policies speak of names.
 _names: dict[str, str] = {}
 _by_descriptor: dict[int, Connection] = {}
+_clean_names: set[str] = set()
 listening: set[Any] = set()
 native_socket: Any = None
 
@@ -56,8 +57,22 @@ def allows(host: str, port: int | None) -> bool:
 
 def guard_lookup(host: Any) -> None:
     """A name made from user data is about to go to a name server."""
-    rule = f"ALLOW-TO-NETWORK: {canonical(host) if settings.tracing else verdicts.HIDDEN}"
-    verdicts.judge("name look-up", verdicts.HIDDEN, rule, permitted=allows(canonical(host), None))
+    name = canonical(host)
+    shown = name if _may_show(name) else verdicts.HIDDEN
+    verdicts.judge(
+        "name look-up", shown, f"ALLOW-TO-NETWORK: {shown}", permitted=allows(name, None)
+    )
+
+
+def note_clean_name(host: Any) -> None:
+    if len(_clean_names) < _REMEMBERED_ADDRESSES:
+        _clean_names.add(canonical(host))
+
+
+def _may_show(name: str) -> bool:
+    """User data anywhere in a URL taints its host. That host is no secret if the app has also
+    used it clean; and a trace stays with the developer, who needs it to write a policy."""
+    return settings.tracing or name in _clean_names
 
 
 class Connection:
@@ -121,7 +136,6 @@ class Host(Connection):
         else:
             self.allowed, self._own = False, plain(address) in listening
             self._name = str(address)
-        # A trace stays with the developer, who needs the name to write the policy.
         if not settings.tracing and verdicts.shown(address) == verdicts.HIDDEN:
             self._name = verdicts.HIDDEN
         self._is_path = not isinstance(address, tuple)

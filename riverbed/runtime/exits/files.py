@@ -93,8 +93,11 @@ def guard_content(target: Any, sink: str = "file", value: bytes = WHOLE) -> None
 
 
 def guard_name(path: Any, folder: int | None = None) -> None:
-    """User data is about to become the name of a file."""
-    parent = absolute(path, folder).rstrip(b"/").rpartition(b"/")[0] or b"/"
+    """User data is about to become the name of a file, unless one has that name already."""
+    whole = absolute(path, folder)
+    if b"\0" in whole or posix.access(whole, posix.F_OK):
+        return
+    parent = whole.rstrip(b"/").rpartition(b"/")[0] or b"/"
     verdicts.judge_storage("file name", verdicts.HIDDEN)
     # If there is no such folder, the call itself is about to fail.
     if posix.access(parent, posix.W_OK):

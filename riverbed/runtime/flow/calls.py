@@ -49,6 +49,8 @@ def _prepare_on_pypy(callee: Any) -> Any:
         rule = _functions[callee]
     elif kind is type:
         rule = _classes[callee]
+    elif type(kind) is type and not issubclass(kind, type):
+        rule = _instances[kind]
     else:
         rule = _rule_for_object(callee)
     return callee if rule is None else MethodType(rule, callee)
@@ -212,10 +214,17 @@ def _call_object(callee: Any, /, *args: Any, **kwargs: Any) -> Any:
     return rules.function(callee, *args, **kwargs)
 
 
+def _make_getter(callee: Any, /, *args: Any, **kwargs: Any) -> Any:
+    getter = callee(*args, **kwargs)
+    if carries(args):
+        register.add(getter)
+    return getter
+
+
 def _call_getter(callee: Any, /, *args: Any, **kwargs: Any) -> Any:
     """For `itemgetter` and `attrgetter`, which pick a part and compute nothing."""
     result = callee(*args, **kwargs)
-    return chosen(result) if carries(callee.__reduce__()[1:]) else result
+    return chosen(result) if callee in register else result
 
 
 def _call_method_by_name(callee: Any, target: Any, /) -> Any:
@@ -296,13 +305,13 @@ _UNTOUCHED = [
     *_names("builtin_function_or_method builtin_function wrapper_descriptor method_descriptor"),
     *_names("_lru_cache_wrapper FrameLocalsProxy _ThreadHandle SemLock"),
     *_names("sys gc itertools atexit select _abc _ast _asyncio _collections _contextvars"),
-    *_names("_heapq _imp _signal _thread _typing _warnings _weakref __pypy__ pypyjit"),
+    *_names("_heapq _imp _signal _thread _typing _warnings _weakref _io __pypy__ pypyjit"),
     *_names("builtins", "all any callable delattr dir filter globals hasattr id isinstance"),
     *_names("builtins", "issubclass locals next anext aiter setattr vars breakpoint"),
     *_names("builtins", "__build_class__ __import__ memoryview"),
     *_names("typing", "TypeVar TypeVarTuple ParamSpec TypeAliasType Generic"),
     *_names("_operator", "eq ne lt le gt ge is_ is_not not_ truth contains _compare_digest"),
-    *_names("_operator operator", "attrgetter itemgetter methodcaller"),
+    *_names("_operator operator", "methodcaller"),
     *_names("str bytes bytearray", "startswith endswith isalnum isalpha isascii isdecimal"),
     *_names("str bytes bytearray", "isdigit isidentifier islower isnumeric isprintable isspace"),
     *_names("str bytes bytearray", "istitle isupper __contains__ __eq__ __ne__"),
@@ -315,6 +324,9 @@ _TABLE: list[tuple[Any, list[str]]] = [
     (rules.method, _names("str bytes bytearray memoryview int float complex range Struct")),
     (rules.method, _names("Random _IOBase _RawIOBase _BufferedIOBase _TextIOBase UCD")),
     (rules.method, _names("MultibyteCodec code _SSLContext")),
+    # Their models know what they hold.
+    (rules.method, _names("socket FileIO BytesIO StringIO TextIOWrapper BufferedReader")),
+    (rules.method, _names("BufferedWriter BufferedRandom BufferedRWPair")),
     (rules.matching, _names("Pattern", "match fullmatch search findall finditer split scanner")),
     (_substituting, _names("Pattern", "sub subn")),
     (rules.stateful, _names("bytearray memoryview", "append insert __setitem__ __iadd__")),
@@ -355,6 +367,7 @@ _TABLE: list[tuple[Any, list[str]]] = [
     (_accumulating, ["itertools.accumulate"]),
     (_grouping, ["itertools.groupby"]),
     (_call_partial, ["partial.__call__"]),
+    (_make_getter, _names("_operator operator", "attrgetter itemgetter")),
     (_call_getter, _names("itemgetter attrgetter", "__call__")),
     (_call_method_by_name, ["methodcaller.__call__"]),
     # PyPy's `ssl` takes a view of a buffer with this.

@@ -20,6 +20,8 @@ class _InTransit(_thread._local):
 
 
 _in_transit = _InTransit()
+# The JIT takes this for a constant, so most programs pay nothing.
+_ever_tainted = False
 
 
 def passing(mapping: Any) -> Any:
@@ -30,12 +32,15 @@ def passing(mapping: Any) -> Any:
 
 
 def _note_names(mapping: Any) -> None:
+    global _ever_tainted
     if isinstance(mapping, dict):
         _in_transit.names = {plain(name) for name in dict.keys(mapping) if tainted(name)}
+        if _in_transit.names:
+            _ever_tainted = True
 
 
 def received(named: Any) -> Any:
-    if _in_transit.names:
+    if _ever_tainted and _in_transit.names:
         _taint_names(named)
     return named
 

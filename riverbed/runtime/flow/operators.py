@@ -39,7 +39,7 @@ def _derived(result: Any) -> Any:
 def _binary(operate: Function) -> Function:
     def hook(left: Any, right: Any) -> Any:
         kind = type(left)
-        if kind is type(right) and (kind is int or kind is float or kind is str):
+        if (kind is int or kind is float) and (type(right) is int or type(right) is float):
             return operate(left, right)
         result = operate(left, right)
         if tainted(left) or tainted(right):
@@ -99,7 +99,7 @@ def _remainder(operate: Function) -> Function:
 
 def key_tainted(key: Any) -> bool:
     kind = type(key)
-    if issubclass(kind, Tainted):
+    if kind is TaintedStr or issubclass(kind, Tainted):
         return True
     return issubclass(kind, (tuple, slice, frozenset)) and carries(key)
 
@@ -107,7 +107,7 @@ def key_tainted(key: Any) -> bool:
 def item(container: Any, key: Any) -> Any:
     result = container[key]
     kind = type(container)
-    if issubclass(kind, BUFFERS):
+    if not (kind is dict or kind is list or kind is tuple) and issubclass(kind, BUFFERS):
         return _buffer_part(container, result, key_tainted(key))
     if type(key) is int or type(key) is str or not key_tainted(key):
         return result
@@ -116,8 +116,13 @@ def item(container: Any, key: Any) -> Any:
 
 def cut(container: Any, start: Any, stop: Any) -> Any:
     result = container[start:stop]
-    by_user = issubclass(type(start), Tainted) or issubclass(type(stop), Tainted)
-    if issubclass(type(container), BUFFERS):
+    kind = type(container)
+    if kind is TaintedStr:
+        return result
+    by_user = (start is not None and type(start) is not int and tainted(start)) or (
+        stop is not None and type(stop) is not int and tainted(stop)
+    )
+    if not (kind is str or kind is list) and issubclass(kind, BUFFERS):
         return _buffer_part(container, result, by_user)
     return _sliced(result) if by_user else result
 
@@ -133,13 +138,15 @@ def _buffer_part(buffer: Any, part: Any, by_user: bool) -> Any:
 
 
 def store(value: Any, container: Any, key: Any) -> None:
-    if issubclass(type(container), BUFFERS):
+    kind = type(container)
+    if not (kind is dict or kind is list) and issubclass(kind, BUFFERS):
         value = value if inert(value) else materialised(value)
         if carries(value) or key_tainted(key):
             taint_object(container)
     elif not (type(key) is int or type(key) is str) and key_tainted(key):
+        size = dict.__len__(container) if issubclass(kind, dict) else None
         container[key] = _sliced(value) if type(key) is slice else mark(value)
-        if issubclass(type(container), dict):
+        if size is not None and size == dict.__len__(container):
             taint_key(container, key)
         return
     container[key] = value
@@ -186,7 +193,10 @@ def taint_key(mapping: Any, key: Any) -> None:
 
 def each(iterable: Any) -> Any:
     """What to iterate over instead, where the native iterator would drop the taint."""
-    if issubclass(type(iterable), BUFFERS) and not issubclass(type(iterable), Tainted):
+    kind = type(iterable)
+    if kind is list or kind is tuple or kind is dict:
+        return iterable
+    if issubclass(kind, BUFFERS) and not issubclass(kind, Tainted):
         return [twin(part) for part in iterable] if tainted(iterable) else iterable
     return iterable
 

@@ -9,7 +9,17 @@ from __future__ import annotations
 import sys
 
 from .operators import each, item, key_tainted, materialised, store, taint_key
-from .twins import Buffer, Disguised, Tainted, TaintedInt, handovers, plain, twin
+from .twins import (
+    Buffer,
+    Disguised,
+    Tainted,
+    TaintedBytes,
+    TaintedInt,
+    TaintedStr,
+    handovers,
+    plain,
+    twin,
+)
 from .values import (
     BUFFERS,
     boxed,
@@ -57,10 +67,9 @@ def _watched(callee: Any, args: Any, kwargs: Any) -> Any:
 
 def function(callee: Any, /, *args: Any, **kwargs: Any) -> Any:
     if not kwargs:
-        count = len(args)
-        if count == 0:
+        if not args:
             return callee()
-        if count == 1 and inert(args[0]):
+        if len(args) == 1 and inert(args[0]):
             return callee(args[0])
     if carries(args) or (kwargs and carries(kwargs)):
         return from_user_data(callee, args, kwargs)
@@ -69,14 +78,21 @@ def function(callee: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 def method(callee: Any, /, *args: Any, **kwargs: Any) -> Any:
     """For a method that leaves its object as it was."""
-    owner = callee.__self__
-    if not kwargs and (type(owner) is str or type(owner) is bytes):
-        count = len(args)
-        if count == 0:
-            return callee()
-        if count == 1 and inert(args[0]):
-            return callee(args[0])
-    if carries(owner) or carries(args) or (kwargs and carries(kwargs)):
+    kind = type(callee.__self__)
+    # The commonest calls by far, so they make no further call that they can do without.
+    if not kwargs:
+        if kind is TaintedStr or kind is TaintedBytes:
+            try:
+                result = callee(*args)
+            except Exception as error:
+                mark_error(error)
+                raise
+            return TaintedStr(result) if type(result) is str else mark_fresh(result)
+        if (kind is str or kind is bytes) and (
+            not args or (len(args) <= 2 and type(args[0]) is str and type(args[-1]) is str)
+        ):
+            return callee(*args)
+    if carries(callee.__self__) or carries(args) or (kwargs and carries(kwargs)):
         return from_user_data(callee, args, kwargs)
     return _watched(callee, args, kwargs)
 
@@ -86,6 +102,7 @@ def stateful(callee: Any, /, *args: Any, **kwargs: Any) -> Any:
     owner = callee.__self__
     if carries(args) or (kwargs and carries(kwargs)):
         taint_object(owner)
+        return from_user_data(callee, args, kwargs)
     if carries(owner):
         return from_user_data(callee, args, kwargs)
     before = handovers.count
@@ -139,8 +156,8 @@ def joining(callee: Any, /, *args: Any) -> Any:
 
 
 def _any_tainted(parts: Any) -> bool:
-    for part in parts:  # noqa: SIM110 (a generator would cost more than the join)
-        if type(part) is not str and tainted(part):
+    for part in parts:
+        if type(part) is not str and (type(part) is TaintedStr or tainted(part)):
             return True
     return False
 
@@ -148,7 +165,7 @@ def _any_tainted(parts: Any) -> bool:
 def iterating(callee: Any, /, *args: Any, **kwargs: Any) -> Any:
     """For a callee that only rearranges the items of its arguments."""
     if len(args) == 1:
-        return callee(each(args[0]), **kwargs)
+        return callee(each(args[0]), **kwargs) if kwargs else callee(each(args[0]))
     if len(args) == 2:
         return callee(each(args[0]), each(args[1]), **kwargs)
     return callee(*map(each, args), **kwargs)
@@ -175,7 +192,7 @@ def searching(callee: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 
 def attribute(callee: Any, /, *args: Any) -> Any:
-    if len(args) < 2 or not tainted(args[1]):
+    if len(args) < 2 or type(args[1]) is str or not tainted(args[1]):
         return callee(*args)
     try:
         result = callee(*args)
@@ -189,8 +206,10 @@ def storing(callee: Any, /, *args: Any, **kwargs: Any) -> Any:
     """For `dict.setdefault` and `dict.__setitem__`."""
     if kwargs or len(args) != 2 or not key_tainted(args[0]):
         return callee(*args, **kwargs) if kwargs else callee(*args)
+    size = dict.__len__(callee.__self__)
     result = callee(args[0], mark(args[1]))
-    taint_key(callee.__self__, args[0])
+    if dict.__len__(callee.__self__) == size:
+        taint_key(callee.__self__, args[0])
     return chosen(result)
 
 
@@ -229,7 +248,7 @@ def length(callee: Any, /, *args: Any) -> Any:
     kind = type(value)
     if kind is str or kind is list or kind is tuple or kind is dict or kind is bytes:
         return len(value)
-    if tainted(value):
+    if kind is TaintedStr or tainted(value):
         return TaintedInt(len(value))
     before = handovers.count
     size = len(value)

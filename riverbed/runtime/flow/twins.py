@@ -171,17 +171,31 @@ _SlotType = type(vars(type("Sample", (), {"__slots__": ("slot",)}))["slot"])
 
 def _recast(value: Any, kind: Any) -> Any:
     """Copy a scalar into `kind`, without running the app's constructors."""
-    root: Any = next(root for root in SCALARS if issubclass(kind, root))
+    root, has_dict, slots = _layouts.get(kind) or _learn_layout(kind)
     bare = _BARE[root](value)
     if kind is root:
         return bare
     copy = root.__new__(kind, bare)
-    for ancestor in kind.__mro__:
-        members = vars(ancestor)
-        if "__dict__" in members:
-            object.__setattr__(copy, "__dict__", object.__getattribute__(value, "__dict__"))
-        if members.get("__slots__"):
-            for name, member in members.items():
-                if type(member) is _SlotType and hasattr(value, name):
-                    member.__set__(copy, member.__get__(value))
+    if has_dict:
+        object.__setattr__(copy, "__dict__", object.__getattribute__(value, "__dict__"))
+    if slots:
+        _copy_slots(value, copy, slots)
     return copy
+
+
+_layouts: dict[Any, tuple[Any, bool, list[Any]]] = {}
+
+
+def _learn_layout(kind: Any) -> tuple[Any, bool, list[Any]]:
+    root = next(root for root in SCALARS if issubclass(kind, root))
+    own = [vars(ancestor) for ancestor in kind.__mro__]
+    slotted = [members for members in own if members.get("__slots__")]
+    slots = [slot for members in slotted for slot in members.values() if type(slot) is _SlotType]
+    _layouts[kind] = root, any("__dict__" in members for members in own), slots
+    return _layouts[kind]
+
+
+def _copy_slots(value: Any, copy: Any, slots: list[Any]) -> None:
+    for slot in slots:
+        if hasattr(value, slot.__name__):
+            slot.__set__(copy, slot.__get__(value))

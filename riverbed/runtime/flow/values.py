@@ -31,7 +31,14 @@ if TYPE_CHECKING:
 BUFFERS = (bytearray, memoryview, array)
 _COLLECTIONS: Any = (list, tuple, set, frozenset, deque, type({}.keys()), type({}.values()))
 _PAIRS: Any = (type({}.items()),)
-_SHARED = (type, FunctionType, MethodType, BuiltinType, ModuleType, type(NotImplemented), type(...))
+_SHARED = (
+    type,
+    FunctionType,
+    MethodType,
+    BuiltinType,
+    ModuleType,
+    *map(type, (None, NotImplemented, ...)),
+)
 _ERROR_FIELDS = ("filename", "filename2", "object", "msg", "text", "name", "path")
 # A looked-up list or dict is tainted in place, at each look-up; so only a small one is.
 _LARGEST_CHOSEN = 64
@@ -81,7 +88,9 @@ register = _Register()
 def tainted(value: Any) -> bool:
     """Whether a string, number or buffer is user data. It does not look inside containers."""
     kind = type(value)
-    if issubclass(kind, Tainted):
+    if kind is str or kind is int or kind is bytes:
+        return False
+    if kind is TaintedStr or issubclass(kind, Tainted):
         return True
     return issubclass(kind, BUFFERS) and _buffer_tainted(value)
 
@@ -116,10 +125,10 @@ def inert(value: Any) -> bool:
 
 def carries(value: Any) -> bool:
     """Whether native code could read user data out of `value` without calling Python."""
-    if inert(value):
-        return False
     kind = type(value)
-    if issubclass(kind, Tainted):
+    if kind is str or kind is int or value is None or kind is bytes or kind is bool:
+        return False
+    if kind is TaintedStr:
         return True
     if kind is tuple and len(value) <= 3:
         # Unrolled, since the JIT inlines no function that loops. Only tuples recurse here, and
@@ -130,6 +139,8 @@ def carries(value: Any) -> bool:
             or (size > 1 and carries(value[1]))
             or (size > 2 and carries(value[2]))
         )
+    if issubclass(kind, Tainted):
+        return True
     if issubclass(kind, _NESTED):
         return _search(value)
     return _buffer_tainted(value) if kind is memoryview else value in register
@@ -168,7 +179,7 @@ def _search(container: Any) -> bool:
                 continue
             seen[id(container)] = container
         for part in _parts(container):
-            if inert(part):
+            if type(part) is str or inert(part):
                 continue
             if issubclass(type(part), _NESTED):
                 pending.append(part)
@@ -197,11 +208,16 @@ def taint_object(value: Any) -> None:
 
 def mark(value: Any) -> Any:
     """The tainted equal of an immutable value. Others may share it, so it is never changed."""
+    if type(value) is str:
+        return TaintedStr(value)
+    if type(value) is TaintedStr:
+        return value
     if issubclass(type(value), tuple):
         return _map_tuple(mark, value)
     if type(value) is frozenset:
         return frozenset(map(mark, value))
-    return twin(value)
+    # A shared instance of a class of numbers is a named constant, and is compared by identity.
+    return value if issubclass(type(value), int) and type(value) is not int else twin(value)
 
 
 def chosen(value: Any, depth: int = 3) -> Any:
@@ -259,7 +275,26 @@ def mark_fresh(value: Any) -> Any:
         return value
     if kind is _MATCH[0]:
         return _box(value, _MATCH[1])
-    return _mark_structure(value, None)
+    if kind is tuple and len(value) == 3 and type(value[0]) is str:
+        return TaintedStr(value[0]), mark_fresh(value[1]), mark_fresh(value[2])
+    if kind is list or kind is tuple:
+        # Such as `split` gives.
+        texts = _tainted_texts(value)
+        if texts is not None:
+            return texts if kind is list else tuple(texts)
+    return twin(value) if issubclass(kind, str) else _mark_structure(value, None)
+
+
+def _tainted_texts(parts: Any) -> list[Any] | None:
+    texts = []
+    for part in parts:
+        if type(part) is str:
+            texts.append(TaintedStr(part))
+        elif type(part) is bytes:
+            texts.append(TaintedBytes(part))
+        else:
+            return None
+    return texts
 
 
 def _mark_structure(value: Any, seen: set[int] | None) -> Any:

@@ -69,16 +69,20 @@ def _compile_tree(
 ) -> Any:
     from .rewriter import rewrite
 
+    def build() -> Any:
+        return real.compile(
+            rewrite(tree, from_user=from_user), filename, mode, flags, True, optimize
+        )
+
     try:
-        tree = rewrite(tree, from_user=from_user)
+        return build()
     except RecursionError:
         limit = sys.getrecursionlimit()
         sys.setrecursionlimit(limit + _EXTRA_DEPTH)
         try:
-            tree = rewrite(tree, from_user=from_user)
+            return build()
         finally:
             sys.setrecursionlimit(limit)
-    return real.compile(tree, filename, mode, flags, True, optimize)
 
 
 def _taint_tree(tree: Any) -> None:

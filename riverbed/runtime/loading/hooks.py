@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import builtins
 
-from ..flow import calls, keywords, operators, values
+from ..flow import calls, keywords, operators, rules, values
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -24,6 +24,10 @@ HOOKS = {
         **operators.HOOKS,
         "prepare": calls.prepare,
         "handed": values.handed,
+        "call len": rules.length,
+        "call type": rules.type_of,
+        "call str": rules.text_of,
+        "call getattr": rules.attribute,
         "mark": values.mark,
         "keywords": keywords.passing,
         "received": keywords.received,

@@ -23,14 +23,14 @@ _COVERED = frozenset(
     _abc _ast _asyncio _bisect _blake2 _bz2 _codecs _codecs_cn _codecs_hk _codecs_iso2022
     _codecs_jp _codecs_kr _codecs_tw _collections _contextvars _crypt _csv _functools _hashlib
     _heapq _imp _io _json _locale _lsprof _lzma _md5 _multibytecodec _multiprocessing _opcode
-    _operator _posixsubprocess _queue _random _sha1 _sha2 _sha256 _sha3 _sha512 _signal _socket
-    _sqlite3 _sre _ssl _stat _statistics _string _struct _suggestions _symtable _sysconfig _thread
-    _tokenize _tracemalloc _typing _uuid _warnings _weakref array atexit audioop binascii builtins
-    cmath errno faulthandler fcntl gc grp itertools marshal math parser posix pwd pyexpat resource
-    select spwd symbol sys syslog termios time token unicodedata zlib
+    _operator _posixshmem _posixsubprocess _queue _random _sha1 _sha2 _sha256 _sha3 _sha512 _signal
+    _socket _sqlite3 _sre _ssl _stat _statistics _string _struct _suggestions _symtable _sysconfig
+    _thread _tokenize _tracemalloc _typing _uuid _warnings _weakref array atexit audioop binascii
+    builtins cmath errno faulthandler fcntl gc grp itertools marshal math parser posix pwd pyexpat
+    resource select spwd symbol sys syslog termios time token unicodedata zlib
     __exceptions__ __pypy__ _cffi_backend _continuation _pickle_support _pypyjson pypyjit
     _audioop_cffi _blake2b_cffi _blake2s_cffi _crypt_cffi _lzma_cffi _pwdgrp_cffi _pypy_openssl
-    _pypy_util_cffi_inner _resource_cffi _sha3_cffi _sqlite3_cffi _syslog_cffi
+    _pypy_util_cffi_inner _posixshmem_cffi _resource_cffi _sha3_cffi _sqlite3_cffi _syslog_cffi
     """.split()
 )
 # Their Python equals, which the standard library falls back to, keep taint field by field.
@@ -41,11 +41,13 @@ _FOREIGN_CALLERS = frozenset(["_ctypes", "cffi"])
 _CFFI_BASED = frozenset(
     """
     _blake2 _cffi_ssl _crypt _hashlib _lzma _pypy_util_cffi _pypy_wait _sha3 _sqlite3 _ssl audioop
-    grp pwd resource syslog
+    _posixshmem grp pwd resource syslog
     """.split()
     if PYPY
     else ()
 )
+# The map under PyPy's context variables only moves references, on every request.
+_NOT_REWRITTEN = _CFFI_BASED | {"_immutables_map"}
 # Module name -> the model's module and function.
 _MODELS = {
     "_csv": "formats.model_csv",
@@ -81,7 +83,7 @@ def _get_code(loader: Any, name: str) -> Any:
     source = read_file(path)
     if files.path_tainted(path):
         source = twin(source)
-    if name.partition(".")[0] in _CFFI_BASED and _in_library(path):
+    if name.partition(".")[0] in _NOT_REWRITTEN and _in_library(path):
         return compile_untracked(source, path)
     if type(loader).source_to_code is not _file_machinery.SourceLoader.source_to_code:
         return loader.source_to_code(source, path)

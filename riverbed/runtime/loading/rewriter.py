@@ -54,6 +54,12 @@ _UNTOUCHED = frozenset(
     globals property object ValueError TypeError KeyError AttributeError RuntimeError
     """.split()
 )
+# Built-in functions so common that their rule is called without being looked up.
+_DIRECT = frozenset(["len", "type", "str", "getattr"])
+# Names under which no native method needs a rule.
+_UNTOUCHED_METHODS = frozenset(
+    "items keys values startswith endswith isdigit isascii acquire release".split()
+)
 _DISPLAYS = (ast.List, ast.Tuple, ast.Set, ast.Dict, ast.Constant, ast.GeneratorExp, ast.ListComp)
 _LOAD = ast.Load()
 _PLACE = ("lineno", "col_offset", "end_lineno", "end_col_offset")
@@ -61,7 +67,7 @@ _PLACE = ("lineno", "col_offset", "end_lineno", "end_col_offset")
 
 def rewrite(tree: Any, *, from_user: bool) -> Any:
     """`from_user` says that the source text was user data, and so its constants are."""
-    return _Rewriter(from_user, _bound_names(tree)).visit(tree)
+    return _Rewriter(from_user, _Names(tree)).visit(tree)
 
 
 def walk(tree: Any) -> Any:
@@ -77,18 +83,28 @@ def walk(tree: Any) -> Any:
                 pending.append(value)
 
 
-def _bound_names(tree: Any) -> set[str]:
-    names = set()
-    for node in walk(tree):
-        kind = type(node)
-        if kind is ast.Name:
-            if type(getattr(node, "ctx", None)) is not ast.Load:
-                names.add(node.id)
-        elif kind is ast.arg:
-            names.add(node.arg)
-        elif kind is ast.alias:
-            names.add(getattr(node, "asname", None) or node.name)
-    return names
+class _Names:
+    """The names that a module binds anywhere: by a bare `def`, and in any other way."""
+
+    def __init__(self, tree: Any) -> None:
+        self.defined: set[str] = set()
+        self.assigned: set[str] = set()
+        top_level = set(map(id, tree.body)) if type(tree) is ast.Module else set()
+        for node in walk(tree):
+            kind = type(node)
+            if kind is ast.Name:
+                if type(getattr(node, "ctx", None)) is not ast.Load:
+                    self.assigned.add(node.id)
+            elif kind is ast.arg:
+                self.assigned.add(node.arg)
+            elif kind is ast.alias:
+                self.assigned.add(getattr(node, "asname", None) or node.name)
+            elif kind is ast.FunctionDef and id(node) in top_level and not node.decorator_list:
+                self.defined.add(node.name)
+            elif isinstance(getattr(node, "name", None), str):
+                self.assigned.add(node.name)
+        if "*" in self.assigned:
+            self.assigned |= self.defined
 
 
 def _placed(node: Any, model: Any) -> Any:
@@ -126,10 +142,12 @@ def _is_text(node: Any) -> bool:
 
 
 class _Rewriter:
-    def __init__(self, from_user: bool, bound_names: set[str]) -> None:
+    def __init__(self, from_user: bool, names: _Names) -> None:
         self._from_user = from_user
-        self._untouched = _UNTOUCHED - bound_names
-        self._plain_getattr = "getattr" not in bound_names
+        # A function that the module defines, and never rebinds, is rewritten with it.
+        bound = names.assigned | names.defined
+        self._untouched = (_UNTOUCHED - bound) | (names.defined - names.assigned)
+        self._direct = set() if "*" in bound else _DIRECT - bound
         self._handing = False
         self._visitors = {
             ast.Name: self._name,
@@ -196,9 +214,12 @@ class _Rewriter:
                 return _call("received", node, call)
             if callee.id in self._untouched:
                 return call
-            by_constant = len(call.args) > 1 and _is_text(call.args[1])
-            if callee.id == "getattr" and self._plain_getattr and by_constant:
-                return call
+            if callee.id in self._direct and not call.keywords:
+                if callee.id == "getattr" and len(call.args) > 1 and _is_text(call.args[1]):
+                    return call
+                return _call(f"call {callee.id}", node, call.func, *call.args)
+        elif type(callee) is ast.Attribute and callee.attr in _UNTOUCHED_METHODS:
+            return call
         call.func = _call("prepare", callee, call.func)
         return call
 
@@ -289,7 +310,15 @@ class _Rewriter:
         )
 
     def _each(self, iterable: Any) -> Any:
-        return iterable if isinstance(iterable, _DISPLAYS) else _call("each", iterable, iterable)
+        is_view = type(iterable) is ast.Call and getattr(iterable.func, "attr", "") in (
+            "items",
+            "keys",
+        )
+        return (
+            iterable
+            if is_view or isinstance(iterable, _DISPLAYS)
+            else _call("each", iterable, iterable)
+        )
 
     def _loop(self, node: Any) -> Any:
         copy = self._copy(node)

@@ -201,6 +201,8 @@ def _look_up(original: Any, /, *args: Any, **kwargs: Any) -> Any:
     host = host[0] if isinstance(host, tuple) and host else host
     if carries(host):
         connections.guard_lookup(host)
+    elif isinstance(host, (str, bytes)):
+        connections.note_clean_name(host)
     result = exact(original, *args, **kwargs)
     if original.__name__ == "getaddrinfo":
         addresses = [entry[4][0] for entry in result]

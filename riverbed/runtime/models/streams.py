@@ -11,9 +11,10 @@ import builtins
 import sys
 
 from ..exits import descriptors, files, verdicts
+from ..flow.calls import prepare
 from ..flow.rules import method as pure_method
-from ..flow.twins import handovers, plain, twin
-from ..flow.values import carries, mark_error, mark_fresh, taint_object, tainted
+from ..flow.twins import Buffer, handovers, plain, twin
+from ..flow.values import carries, handed, mark_error, mark_fresh, taint_object, tainted
 from ..interpreter import MethodType, impersonate, replace, to_bytes
 from .files import spelled
 
@@ -245,13 +246,24 @@ def _standard_stream(old: Any, mode: str) -> Any:
 
 
 def model_base_classes(module: Any) -> None:
-    """The inherited `readline`, which iteration uses, joins what a subclass's `read` returns."""
+    """The methods that streams written in Python inherit, and that native code calls."""
     native = _io._IOBase.readline
 
     def readline(self: Any, /, *args: Any) -> Any:
         return pure_method(MethodType(native, self), *args)
 
-    module.IOBase.readline = readline
+    def read(self: Any, size: Any = -1, /) -> Any:
+        # The native one fills a plain bytearray, which PyPy could never free once it is tainted.
+        if size is None or size < 0:
+            return prepare(self.readall)()
+        buffer = Buffer(size)
+        count = prepare(self.readinto)(buffer)
+        if count is None:
+            return None
+        content = bytes(memoryview(buffer)[:count])
+        return handed(twin(content)) if tainted(buffer) else content
+
+    module.IOBase.readline, module.RawIOBase.read = readline, read
 
 
 def install() -> None:

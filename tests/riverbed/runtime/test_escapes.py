@@ -64,6 +64,8 @@ def test_a_missing_program_is_still_missing(storing):
         PYTHON.format("'import os; print(os.getenv(\"V\"))'", "env={'V': s}"),
         "os.environ['V'] = s; out = " + PYTHON.format("'import os; print(os.getenv(\"V\"))'", ""),
         "with multiprocessing.get_context('fork').Pool(1) as pool: out = pool.apply(str, [s])",
+        "sys.modules['__main__'].__file__ = None\n"
+        "with multiprocessing.get_context('spawn').Pool(1) as pool: out = pool.apply(str, [s])",
         "subprocess.check_output(['cat', written(tmp / 'a', s)], stdin=subprocess.DEVNULL)",
     ],
 )

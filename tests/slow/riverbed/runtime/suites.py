@@ -74,7 +74,11 @@ def tainted_copy(source, target):
 
 
 def _run_suite(workshop, arguments, report, cwd, **options):
-    command, environment = workshop.launch(arguments, persistent_storage=True, **options)
+    # A folder in which a test makes a tainted name stays labelled, so that is not the system's.
+    variables = {"TMPDIR": str(report.parent)}
+    command, environment = workshop.launch(
+        arguments, persistent_storage=True, variables=variables, **options
+    )
     with report.with_suffix(".log").open("w") as log:
         subprocess.run(
             ["nice", *command],
