@@ -356,6 +356,7 @@ _TABLE: list[tuple[Any, list[str]]] = [
     (rules.boxing, _names("zlib", "compressobj decompressobj _ZlibDecompressor")),
     (rules.boxing, _names("_bz2", "BZ2Compressor BZ2Decompressor")),
     (rules.boxing, _names("StringBuilder BytesBuilder UnicodeBuilder", "__new__")),
+    (rules.boxing, _names("Compress Decompress", "__new__")),
     (rules.exact, _names("marshal", "dumps")),
     (rules.undisguised, ["code.replace"]),
     (rules.interning, ["sys.intern"]),

@@ -54,7 +54,7 @@ def test_an_edited_file_is_rewritten_again(workshop, tmp_path):
         "type(s), s.__class__, type(n) is int, isinstance(b, bytes), type(Text(s)) is Text",
         "type(re.match('S', s)), isinstance(re.match('S', s), re.Match), re.match('S', s).span()",
         "s == 'Secret-42', hash(s) == hash('Secret-42'), hasattr(s, '__dict__')",
-        "json.dumps([s, n, n / 4, n > 1]), pickle.dumps([s, n, b], 2), copy.deepcopy(s)",
+        "json.dumps([s, n, n / 4, n > 1]), pickle.loads(pickle.dumps([s, n, b])), copy.deepcopy(s)",
         "range(n), range(n) == range(42), 5 in range(n), range(n)[-1], list(reversed(range(n)))[0]",
         "caught(lambda: s + 1), caught(lambda: s.absent), caught(s.encode, 1).__class__",
     ],

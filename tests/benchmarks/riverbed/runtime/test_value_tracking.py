@@ -13,7 +13,7 @@ from hushkit.common.host.children import Child
 from hushkit.common.net.address import Address
 from hushkit.common.net.relay import Relay
 from tests.riverbed.runtime.conftest import workshop  # noqa: F401
-from tests.riverbed.runtime.harness import listen, port_of, read_to_end
+from tests.riverbed.runtime.harness import listen, port_of
 
 FIXTURES = Path(__file__).parent / "fixtures"
 FORM = b"note=" + b"Some+words+%26+more+" * 5
@@ -67,9 +67,12 @@ def serving(shop, script, *arguments, tracked):
 
 
 def ask(port):
-    user = socket.create_connection(("127.0.0.1", port))
-    user.sendall(REQUEST)
-    reply = read_to_end(user)
+    """Hang up at the end of the page: Werkzeug waits 10 ms for a client that does not."""
+    reply = b""
+    with socket.create_connection(("127.0.0.1", port)) as user:
+        user.sendall(REQUEST)
+        while not reply.endswith(b"</ul>") and (part := user.recv(9999)):
+            reply += part
     assert b"&lt;three&gt;" in reply, reply
     return reply
 
@@ -93,7 +96,7 @@ def record_ratio(bench, name, pairs, **options):
 
 def test_a_warm_flask_call(bench, shop):
     on_pypy = name_of(shop) == "PyPy"
-    count, warm_up = (2000, 20) if on_pypy else (300, 1)
+    count, warm_up = (2000, 15) if on_pypy else (300, 1)
     with (
         serving(shop, "wsgi_loop.py", count, tracked=False) as plain,
         serving(shop, "wsgi_loop.py", count, tracked=True) as tracked,
@@ -112,7 +115,7 @@ def test_a_warm_request_and_its_end_to_end_time(bench, shop):
         serving(shop, "shop.py", tracked=True) as tracked,
     ):
         for port in (plain, tracked):
-            seconds_for(port, 20_000 if on_pypy else 100)
+            seconds_for(port, 15_000 if on_pypy else 100)
         pairs = [[seconds_for(port, 300) for port in (plain, tracked)] for _ in range(9)]
         name = f"riverbed: tainted Flask request over loopback, {name_of(shop)}"
         record_ratio(bench, name, pairs, at_most=3 if on_pypy else None, quoted=1.26)
@@ -141,7 +144,7 @@ def test_a_cached_start(bench, shop):
 
 @pytest.mark.parametrize("workload", FIGURE_6)
 def test_a_workload(bench, shop, workload):
-    seconds = 2 if name_of(shop) == "PyPy" else 0.5
+    seconds = 1.5 if name_of(shop) == "PyPy" else 0.3
     options = {"variables": with_bytecode(shop)}
     runs = [
         shop.run(FIXTURES / "workloads.py", workload, seconds, tracked=tracked, **options)
