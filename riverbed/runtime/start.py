@@ -28,7 +28,7 @@ def start(folder: str, cache: CodeCache) -> None:
     verdicts.install(folder)
     if PYPY:
         __import__("pypyjit").set_param(trace_limit=_TRACE_LIMIT)
-    del sys.argv[0]
+    _hide_boot_script()
     _inherit_taint()
     hooks.install()
     compiling.install(cache)
@@ -45,6 +45,14 @@ def start(folder: str, cache: CodeCache) -> None:
 
 
 _kept: list[Any] = []
+
+
+def _hide_boot_script() -> None:
+    """Reloaders start the app again from these lists."""
+    script = sys.argv.pop(0)
+    whole = getattr(sys, "orig_argv", [])
+    if script in whole:
+        del whole[whole.index(script) - 1 : whole.index(script) + 1]
 
 
 def _inherit_taint() -> None:

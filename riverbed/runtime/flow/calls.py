@@ -129,6 +129,8 @@ def _rule_for_descriptor(callee: Any) -> Any:
 
 
 def _rule_for_unbound(callee: Any) -> Any:
+    if "." not in callee.__qualname__:  # As PyPy's `__import__` is.
+        return _rule_for_function(callee)
     rule = _rule_for_descriptor(callee)
     if rule is None:
         return None

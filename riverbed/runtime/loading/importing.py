@@ -169,6 +169,10 @@ def install() -> None:
     # A frame of ours between importer and module would misdirect warnings.
     _file_machinery.exec = _machinery.exec = real.exec
     replace(sys.modules["_imp"], "create_builtin create_dynamic", _create_native)
+    # A package that was compiled with Cython or mypyc often has its source beside the extension.
+    native, source, bytecode = _file_machinery._get_supported_file_loaders()
+    sys.path_hooks[-1] = _file_machinery.FileFinder.path_hook(source, native, bytecode)
+    sys.path_importer_cache.clear()
     # Frozen modules are bytecode; their source is found first.
     sys.meta_path.remove(_machinery.FrozenImporter)
     sys.meta_path[:] = [_Finder, *sys.meta_path, _machinery.FrozenImporter]

@@ -266,7 +266,22 @@ def model_base_classes(module: Any) -> None:
     module.IOBase.readline, module.RawIOBase.read = readline, read
 
 
+def _print_error(original: Any, /, *args: Any) -> Any:
+    """The native hooks for uncaught exceptions format them without their taint."""
+    errors = [args[1] if len(args) == 3 else getattr(args[0], "exc_value", None)] if args else []
+    for error in errors:
+        linked = [getattr(error, name, None) for name in ("__cause__", "__context__")]
+        linked += getattr(error, "exceptions", ())
+        errors += [link for link in linked if not any(link is known for known in errors)]
+    if sys.stderr is not None and carries(errors):
+        prepare(sys.stderr.write)(twin(""))
+    return original(*args)
+
+
 def install() -> None:
+    replace(sys, "excepthook unraisablehook", _print_error)
+    vars(sys).update(__excepthook__=sys.excepthook, __unraisablehook__=sys.unraisablehook)
+    replace(sys.modules["_thread"], "_excepthook", _print_error)
     vars(_io).update(_CLASSES)
     replace(_io, "open", _open)
     replace(_io, "open_code", lambda _original, path: _open(None, path, "rb"))

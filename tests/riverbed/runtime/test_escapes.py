@@ -23,6 +23,14 @@ def test_a_library_falls_back_to_its_python_path(storing):
     assert outcome.reply == b"markupsafe._native"
 
 
+def test_source_is_preferred_to_an_extension_built_from_it(workshop, tmp_path):
+    program = "import importlib.machinery as m; print(m.EXTENSION_SUFFIXES[0], end='')"
+    (tmp_path / f"both{workshop.run('-c', program, tracked=False).stdout}").write_text("native")
+    (tmp_path / "both.py").write_text("print('source')")
+    assert "ImportError" in workshop.run("-c", "import both", cwd=tmp_path, tracked=False).stderr
+    assert workshop.run("-c", "import both", cwd=tmp_path).stdout == "source\n"
+
+
 def test_bytecode_without_source_is_refused(workshop, tmp_path):
     (tmp_path / "source.py").write_text("print('ran')")
     build = "import py_compile; py_compile.compile('source.py', 'compiled.pyc'); import compiled"

@@ -239,7 +239,8 @@ def test_memory_is_not_storage(forgetting):
         "sys.stderr.write(s); sys.stderr.flush()",
         "os.write(1, b)",
         "logging.error('%s', s)",
-        "error = caught(int, s); sys.excepthook(ValueError, error, None); sys.stderr.flush()",
+        "error = caught(open, tmp / s); sys.excepthook(OSError, error, None); sys.stderr.flush()",
+        "thread = threading.Thread(target=open, args=[tmp / s]); thread.start(); thread.join()",
     ],
 )
 def test_a_log(forgetting, storing, log):

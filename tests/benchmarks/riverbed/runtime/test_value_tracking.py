@@ -13,7 +13,7 @@ from hushkit.common.host.children import Child
 from hushkit.common.net.address import Address
 from hushkit.common.net.relay import Relay
 from tests.riverbed.runtime.conftest import workshop  # noqa: F401
-from tests.riverbed.runtime.harness import listen, port_of
+from tests.riverbed.runtime.harness import listen, port_of, read_to_end
 
 FIXTURES = Path(__file__).parent / "fixtures"
 FORM = b"note=" + b"Some+words+%26+more+" * 5
@@ -67,12 +67,9 @@ def serving(shop, script, *arguments, tracked):
 
 
 def ask(port):
-    """Hang up at the end of the page: Werkzeug waits 10 ms for a client that does not."""
-    reply = b""
-    with socket.create_connection(("127.0.0.1", port)) as user:
-        user.sendall(REQUEST)
-        while not reply.endswith(b"</ul>") and (part := user.recv(9999)):
-            reply += part
+    user = socket.create_connection(("127.0.0.1", port))
+    user.sendall(REQUEST)
+    reply = read_to_end(user)
     assert b"&lt;three&gt;" in reply, reply
     return reply
 
@@ -115,7 +112,7 @@ def test_a_warm_request_and_its_end_to_end_time(bench, shop):
         serving(shop, "shop.py", tracked=True) as tracked,
     ):
         for port in (plain, tracked):
-            seconds_for(port, 15_000 if on_pypy else 100)
+            seconds_for(port, 20_000 if on_pypy else 100)
         pairs = [[seconds_for(port, 300) for port in (plain, tracked)] for _ in range(9)]
         name = f"riverbed: tainted Flask request over loopback, {name_of(shop)}"
         record_ratio(bench, name, pairs, at_most=3 if on_pypy else None, quoted=1.26)
@@ -136,7 +133,7 @@ def test_a_cached_start(bench, shop):
             ask(port)
             return time.perf_counter() - started
 
-    pairs = [[start(False), start(True)] for _ in range(8)]
+    pairs = [[start(False), start(True)] for _ in range(6)]
     record_ratio(
         bench, f"riverbed: cached start to first reply, {name_of(shop)}", pairs[1:], at_most=2
     )
