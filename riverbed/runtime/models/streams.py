@@ -11,9 +11,10 @@ import builtins
 import sys
 
 from ..exits import descriptors, files, verdicts
+from ..flow.calls import prepare
 from ..flow.rules import method as pure_method
-from ..flow.twins import handovers, plain, twin
-from ..flow.values import carries, mark_error, mark_fresh, taint_object, tainted
+from ..flow.twins import Buffer, handovers, plain, twin
+from ..flow.values import carries, handed, mark_error, mark_fresh, taint_object, tainted
 from ..interpreter import MethodType, impersonate, replace, to_bytes
 from .files import spelled
 
@@ -245,16 +246,42 @@ def _standard_stream(old: Any, mode: str) -> Any:
 
 
 def model_base_classes(module: Any) -> None:
-    """The inherited `readline`, which iteration uses, joins what a subclass's `read` returns."""
+    """The methods that streams written in Python inherit, and that native code calls."""
     native = _io._IOBase.readline
 
     def readline(self: Any, /, *args: Any) -> Any:
         return pure_method(MethodType(native, self), *args)
 
-    module.IOBase.readline = readline
+    def read(self: Any, size: Any = -1, /) -> Any:
+        # The native one fills a plain bytearray, which PyPy could never free once it is tainted.
+        if size is None or size < 0:
+            return prepare(self.readall)()
+        buffer = Buffer(size)
+        count = prepare(self.readinto)(buffer)
+        if count is None:
+            return None
+        content = bytes(memoryview(buffer)[:count])
+        return handed(twin(content)) if tainted(buffer) else content
+
+    module.IOBase.readline, module.RawIOBase.read = readline, read
+
+
+def _print_error(original: Any, /, *args: Any) -> Any:
+    """The native hooks for uncaught exceptions format them without their taint."""
+    errors = [args[1] if len(args) == 3 else getattr(args[0], "exc_value", None)] if args else []
+    for error in errors:
+        linked = [getattr(error, name, None) for name in ("__cause__", "__context__")]
+        linked += getattr(error, "exceptions", ())
+        errors += [link for link in linked if not any(link is known for known in errors)]
+    if sys.stderr is not None and carries(errors):
+        prepare(sys.stderr.write)(twin(""))
+    return original(*args)
 
 
 def install() -> None:
+    replace(sys, "excepthook unraisablehook", _print_error)
+    vars(sys).update(__excepthook__=sys.excepthook, __unraisablehook__=sys.unraisablehook)
+    replace(sys.modules["_thread"], "_excepthook", _print_error)
     vars(_io).update(_CLASSES)
     replace(_io, "open", _open)
     replace(_io, "open_code", lambda _original, path: _open(None, path, "rb"))
