@@ -202,6 +202,7 @@ def _markers(site: Site, tour: Tour, pages: list[Page]) -> Iterator[Marker]:
     for page in pages:
         path = unquote(page.path).removesuffix("index.html")
         found += [Marker("title", page.title[:60]), Marker("address", path)]
+        found += [Marker("element", name) for name in page.ids]
         found += [Marker("text", line[:40]) for line in sorted(page.lines, key=len)[-2:]]
         key = find(key_of(f"https://{site.name}{page.path}", site.name), site._root.entries, {})
         if key is not None:

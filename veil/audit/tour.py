@@ -12,8 +12,8 @@ from hushkit.veil.audit.visitor import Visitor
 _SECONDS_FOR_A_LINK = 20
 _SECONDS_TO_SETTLE = 0.3
 _MOST_SCREENSHOTS = 5
-# Browsers write a page's form fields to disk only some time after the last key.
-_SECONDS_AFTER_TYPING = 1.5
+# Browsers write a page's fields and position to disk only some time after they change.
+_SECONDS_TO_SAVE = 1.5
 
 _READ_PAGE = """
 const lines = (document.body?.innerText ?? "").split("\\n").map((line) => line.trim());
@@ -43,6 +43,13 @@ const usable = (field) => !field.disabled && !field.readOnly && field.checkVisib
 const fields = [...document.querySelectorAll("input, textarea")];
 return fields.filter((field) => typed(field) && usable(field)).slice(0, 3);
 """
+# Browsers remember a scrolled page by the name of an element that is in view.
+_SCROLL = """
+scrollTo({ top: document.documentElement.scrollHeight / 2, behavior: "instant" });
+const inView = (box) => box.bottom > 0 && box.top < innerHeight;
+const named = [...document.querySelectorAll("[id]")].filter((element) => element.id.length >= 12);
+return named.filter((e) => inView(e.getBoundingClientRect())).map((e) => e.id).slice(0, 8);
+"""
 # Only a form that reads: an audit must never post to a live site.
 _SEARCH_FORM = """
 const reads = (form) => (form.getAttribute("method") ?? "get").toLowerCase() === "get";
@@ -59,7 +66,8 @@ class Page:
     lines: list[str]
     broken: list[str]
     links: list[list[str]]
-    screenshot: bytes = b""
+    screenshot: bytes
+    ids: list[str]
 
 
 def random_word() -> str:
@@ -114,13 +122,14 @@ class Tour:
             if earlier == screenshot:
                 break
             time.sleep(_SECONDS_TO_SETTLE)
-        page = Page(**browser.run(_READ_PAGE), screenshot=screenshot)
+        facts = browser.run(_READ_PAGE)
         fields = browser.run(_FIELDS)
         for control in fields:
             with suppress(BrowserError):
                 browser.type(control, self.typed)
-        if fields:
-            time.sleep(_SECONDS_AFTER_TYPING)
+        page = Page(**facts, screenshot=screenshot, ids=browser.run(_SCROLL))
+        if fields or browser.run("return scrollY"):
+            time.sleep(_SECONDS_TO_SAVE)
         return page
 
     def _submit(self, visitor: Visitor) -> None:

@@ -48,6 +48,12 @@ _HIDDEN = {
     "link": ("imagesrcset",),
 }
 _CONTROLS = {"form", "input", "select", "textarea", "button", "output"}
+_TAGS = {*_DELIVERED, *_ON_DEMAND, *_HIDDEN, *_CONTROLS, "feImage"} | {
+    *("script", "style", "meta", "pre", "listing")
+}
+_LAZY_SOURCES = ("data-src", "data-href", "data-background", "ng-src")
+_ANYWHERE = ("style", *_LAZY_SOURCES)
+_HANDLER = re.compile(r"""[\s"'/]([oO][nN][a-zA-Z]+)\s*=""")
 _CANDIDATE = re.compile(r"([^\s,]\S*?)(?:,+(?=\s|$)|(?=\s|$)((?:\([^)]*\)|[^,])*))")
 _STANDARD_DOCTYPE = re.compile(r"<!doctype\s+html(?![^>]*(?:transitional|frameset|3\.2))", re.I)
 
@@ -59,7 +65,7 @@ def compile_html(text: str, references: References) -> str:
         reason = "without <!DOCTYPE html>, spacing may differ: Veil always uses standards mode"
         references.report(report.NOTE, "", reason, line=1)
     base = _take_base(tree, references)
-    for node in _elements(tree.root):
+    for node in _elements(tree.root, text):
         _compile_element(node, references)
     if tree.head.first_child is None:
         tree.head.insert_child(base)
@@ -82,11 +88,15 @@ def _take_base(tree: LexborHTMLParser, references: References) -> LexborNode:
     return base
 
 
-def _elements(root: LexborNode) -> Iterator[LexborNode]:
+def _elements(root: LexborNode, text: str) -> Iterator[LexborNode]:
+    """Those that may need work, which on a long page are few."""
+    handlers = {name.lower() for name in _HANDLER.findall(text)}
+    attributes = ",".join(f"[{name}]" for name in (*_ANYWHERE, *handlers))
+    selector = f":is({','.join(_TAGS)},{attributes})" if len(handlers) < 50 else "*"
     trees = [root]
     while trees:
         tree = trees.pop()
-        yield from tree.css("*")
+        yield from tree.css(selector)
         trees += tree.template_fragments()
 
 
@@ -147,7 +157,7 @@ def _compile_attribute(
     elif name in _DELIVERED.get(tag, ()) or name in _ON_DEMAND.get(tag, ()):
         references.mention(value)
         _shadow(node, name, None)
-    elif name in ("data-src", "data-href", "data-background", "ng-src"):
+    elif name in _LAZY_SOURCES:
         references.guess(value)
 
 

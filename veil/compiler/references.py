@@ -49,6 +49,7 @@ class References:
         self.findings: list[Finding] = []
         self._intake = intake
         self._text = text
+        self._good_links: set[str] = set()
         self._indexes: dict[str, int] = {}
         self._searched: dict[str, tuple[int, int]] = {}
 
@@ -109,7 +110,8 @@ class References:
                     return
 
     def link(self, reference: str) -> None:
-        if is_local(reference) or _TEMPLATED.search(reference):
+        page = reference.partition("#")[0]
+        if page in self._good_links or is_local(reference) or _TEMPLATED.search(reference):
             return
         url = self.absolute(reference)
         if url is None or not self._intake.is_own(url):
@@ -117,6 +119,7 @@ class References:
             return
         try:
             self._intake.follow(url)
+            self._good_links.add(page)
         except UnavailableError as error:
             self.report(report.MISSING, reference, str(error))
 

@@ -125,7 +125,11 @@ class _Rewriter:
         elif word == b"top":
             other = parent.child_by_field_name("left" if _is(parent, "right", node) else "right")
             compared = parent.type == "binary_expression" and other and other.text in _GLOBALS
-            if node.type == "identifier" and compared:
+            if (
+                node.type == "identifier"
+                and (compared or _is(parent, "object", node))
+                and not _constructs(node)
+            ):
                 self._wrap(node, "value")
         elif word == b"location":
             self._location(node, parent)

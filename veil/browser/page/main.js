@@ -18,7 +18,7 @@ import { walkRenderer } from "./renderer.js";
 import { addressOf, hold, linkedText, obtain, obtainImports, releaseResources } from "./resources.js";
 import { takeCycleMap, textOf, walkResources } from "./resources.js";
 import { installStorage } from "./storage.js";
-import { installStyles } from "./styles.js";
+import { forbidScrollAnchors, installStyles } from "./styles.js";
 import { installWatch, watchDocument } from "./watch.js";
 import { installWindows } from "./windows.js";
 import { installWorkers } from "./workers.js";
@@ -104,6 +104,7 @@ async function begin(start) {
   watchFrames(document);
   installLinks();
   installWatch();
+  forbidScrollAnchors();
   addEventListener("securitypolicyviolation", ({ blockedURI, effectiveDirective }) => {
     const mended = /^(img|font|style|media)/.test(effectiveDirective) || /^about/.test(blockedURI);
     if (!mended) reportBlocked(blockedURI, `the cage's ${effectiveDirective} rule`);

@@ -1,6 +1,6 @@
 // `localStorage`, `sessionStorage` and cookies. The page works on a copy, and tells the shell.
 
-import { AREA_LIMIT, applyChange, areaSize } from "../shared/areas.js";
+import { applyChange } from "../shared/areas.js";
 import { context, define, wrapProperty } from "./context.js";
 
 const MOST_COOKIE_CHARACTERS = 4096;
@@ -10,7 +10,7 @@ let areas;
 
 /** @param {Change} change */
 function commit(...change) {
-  applyChange(areas, change);
+  if (!applyChange(areas, change)) throw new DOMException("The storage is full", "QuotaExceededError");
   context.channel.tell("store", change);
 }
 
@@ -24,12 +24,7 @@ function makeStorage(name) {
     removeItem: (/** @type {unknown} */ key) => commit(name, String(key), null),
     clear: () => commit(name, null, null),
     /** @type {(key: unknown, value: unknown) => void} */
-    setItem(key, value) {
-      if (areaSize(new Map(area).set(String(key), String(value))) > AREA_LIMIT) {
-        throw new DOMException("The storage is full", "QuotaExceededError");
-      }
-      commit(name, String(key), String(value));
-    },
+    setItem: (key, value) => commit(name, String(key), String(value)),
   });
   return new Proxy(Object.create(Storage.prototype), {
     get: (_, key) => (key === "length" ? area.size : (methods[key] ?? area.get(String(key)))),

@@ -1,6 +1,6 @@
 // CSS that scripts make. Its addresses lead nowhere until they are replaced here.
 
-import { NOWHERE, isLocal, reportBlocked, tryResolve, wrapMethod } from "./context.js";
+import { NOWHERE, isLocal, reportBlocked, tryResolve, wrapMethod, wrapProperty } from "./context.js";
 import { getReal, setReal, track } from "./native.js";
 import { addressOf, obtain } from "./resources.js";
 
@@ -70,6 +70,19 @@ export function syncStyles(element) {
       (css) => (text.data = css),
     );
   }
+}
+
+/**
+ * Chromium saves a scrolled page's place as a selector for an element in view, with its id or
+ * classes. With no element to anchor to, it saves only numbers.
+ */
+export function forbidScrollAnchors() {
+  const sheet = new CSSStyleSheet();
+  sheet.replaceSync("* { overflow-anchor: none !important }");
+  wrapProperty(Document.prototype, "adoptedStyleSheets", {
+    set: (target, sheets, original) => original(target === document ? [...new Set([sheet, ...sheets])] : sheets),
+  });
+  document.adoptedStyleSheets = [];
 }
 
 export function installStyles() {

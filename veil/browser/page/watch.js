@@ -2,6 +2,7 @@
 
 import { KINDS, syncAttributes } from "./attributes.js";
 import { wrapMethod, wrapProperty } from "./context.js";
+import { installCustomControls, watchFormData } from "./custom-controls.js";
 import { watchFrames } from "./frames.js";
 import { watchLinks } from "./links.js";
 import { CONTROLS } from "./markup.js";
@@ -50,11 +51,13 @@ export function watchDocument() {
 }
 
 export function installWatch() {
+  installCustomControls();
   wrapMethod(Element.prototype, "attachShadow", (attach, host, args) => {
     const root = attach.apply(host, args);
     observer.observe(root, CHANGES);
     watchFrames(root);
     watchLinks(root);
+    watchFormData(root);
     return root;
   });
   // An image starts to load as soon as it is made, in the page or not.

@@ -1,19 +1,25 @@
 /** The characters of keys and values that one area of one site may hold. */
-export const AREA_LIMIT = 1 << 20;
+const AREA_LIMIT = 1 << 20;
+
+/** @type {WeakMap<Map<string, string>, number>} */
+const sizes = new WeakMap();
+
+/** @type {(key: string, value: string | null | undefined) => number} */
+const weight = (key, value) => (value == null ? 0 : key.length + value.length);
 
 /**
  * @param {Areas} areas
  * @param {Change} change
+ * @returns {boolean} false, with nothing changed, if the area has no room
  */
 export function applyChange(areas, [name, key, value]) {
-  if (key === null) areas[name].clear();
-  else if (value === null) areas[name].delete(key);
-  else areas[name].set(key, value);
-}
-
-/** @param {Map<string, string>} area */
-export function areaSize(area) {
-  let size = 0;
-  for (const [key, value] of area) size += key.length + value.length;
-  return size;
+  const area = areas[name];
+  const before = sizes.get(area) ?? [...area].reduce((sum, pair) => sum + weight(...pair), 0);
+  const after = key === null ? 0 : before + weight(key, value) - weight(key, area.get(key));
+  if (after > Math.max(before, AREA_LIMIT)) return false;
+  sizes.set(area, after);
+  if (key === null) area.clear();
+  else if (value === null) area.delete(key);
+  else area.set(key, value);
+  return true;
 }

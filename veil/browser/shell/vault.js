@@ -1,6 +1,6 @@
 // Each site's storage and cookies. What lasts is one padded, encrypted record under a keyed name.
 
-import { AREA_LIMIT, applyChange, areaSize } from "../shared/areas.js";
+import { applyChange } from "../shared/areas.js";
 import { fromBase64url, mac, paddedJson, seal, toBase64url, toHex, unseal, utf8 } from "./crypto.js";
 import { storedRecord } from "./keys.js";
 
@@ -21,6 +21,8 @@ export class Vault {
   scopes = new Map();
   /** @type {Map<string, Change[]>} */
   #unsaved = new Map();
+  /** @type {Set<string>} */
+  #queued = new Set();
   #keys;
   #onFailure;
 
@@ -59,15 +61,11 @@ export class Vault {
     const areas = this.#areas(scope);
     const isText = (/** @type {unknown} */ part) => part === null || typeof part === "string";
     if (!Object.hasOwn(areas, name) || !isText(key) || !isText(value)) return;
-    const changed = { ...areas, [name]: new Map(areas[name]) };
-    applyChange(changed, change);
-    if (areaSize(changed[name]) > AREA_LIMIT) return;
-    applyChange(areas, change);
-    if (this.#keys.record === null || !LASTING.includes(name)) return;
+    if (!applyChange(areas, change) || this.#keys.record === null || !LASTING.includes(name)) return;
     const unsaved = this.#unsaved.get(scope) ?? [];
     this.#unsaved.set(scope, unsaved);
     unsaved.push(change);
-    this.#synchronise(scope);
+    if (!this.#queued.has(scope)) this.#synchronise(scope);
   }
 
   /**
@@ -75,7 +73,9 @@ export class Vault {
    * @param {string} scope
    */
   #synchronise(scope) {
+    this.#queued.add(scope);
     return navigator.locks.request("veil.vault", async () => {
+      this.#queued.delete(scope);
       const name = `veil.${toHex(await mac(this.#keys.storageName, utf8(scope)))}`;
       const stored = await this.#open(name);
       const unsaved = this.#unsaved.get(scope) ?? [];

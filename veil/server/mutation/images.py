@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 MAX_GROWTH = 1.5
 MAX_PIXELS = 40_000_000
+_SALT_BYTES = 4
 _NOISY_SHARE = 1 / 256
 _PNG = b"\x89PNG\r\n\x1a\n"
 # Without these, OpenCV's output would show other colours or stand another way up.
@@ -29,9 +30,9 @@ Random = np.random.Generator
 def mutate_image(content: bytes, random: Random) -> bytes:
     with suppress(cv2.error, struct.error, zlib.error, ValueError, IndexError):
         for candidate in _candidates(content, random):
-            if 0 < len(candidate) <= MAX_GROWTH * len(content) and candidate != content:
-                return candidate
-    # Every decoder stops at the end of the picture.
+            if 0 < len(candidate) <= MAX_GROWTH * len(content) - _SALT_BYTES:
+                # Every decoder stops at the end of the picture.
+                return candidate + random.bytes(_SALT_BYTES)
     return content + random.bytes(min(16, len(content) // 2))
 
 
@@ -143,15 +144,20 @@ def _jpeg(content: bytes, random: Random) -> Iterator[bytes]:
     settings = [cv2.IMWRITE_JPEG_OPTIMIZE, 1, *(full_colour if sampling == 0x11 else [])]
     for quality in range(int(random.integers(93, 98)), 50, -5):
         encoded = _encode(".jpg", pixels, [cv2.IMWRITE_JPEG_QUALITY, quality, *settings])
-        if len(encoded) + len(profile) <= MAX_GROWTH * len(content) and _alike(encoded, pixels):
+        if len(encoded) + len(profile) + _SALT_BYTES <= MAX_GROWTH * len(content) and _alike(
+            encoded, pixels
+        ):
             yield encoded[:2] + profile + encoded[2:]
 
 
 def _alike(encoded: bytes, pixels: Pixels) -> bool:
     decoded = _decode(encoded)
-    return decoded.shape == pixels.shape and bool(
-        np.mean(cv2.absdiff(decoded, pixels) > 16) < 0.002
-    )
+    if decoded.shape != pixels.shape:
+        return False
+    changed = cv2.absdiff(decoded, pixels) > 16
+    if pixels.shape[2:] == (4,):
+        changed[pixels[..., 3] == 0] = False
+    return bool(changed.mean() < 0.002)
 
 
 def _webp(content: bytes, random: Random) -> Iterator[bytes]:
@@ -168,7 +174,7 @@ def _webp(content: bytes, random: Random) -> Iterator[bytes]:
     if b"VP8L" in content[:64]:
         yield _encode(".webp", _with_noise(pixels, random), _LOSSLESS_WEBP)
     pixels = _with_noise(pixels, random, share=0.5)
-    for quality in (95, 88, 80):
+    for quality in (95, 88, 80, 70):
         encoded = _encode(".webp", pixels, [cv2.IMWRITE_WEBP_QUALITY, quality])
         if _alike(encoded, pixels):
             yield encoded

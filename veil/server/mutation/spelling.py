@@ -24,26 +24,31 @@ class Rule(IntEnum):
     NAME = 5
 
 
+# Two spellings for each rule, with `%` for a hexadecimal digit. The first fits only ASCII.
 _FORMS = {
-    Rule.ENTITY: ("&#{0};", "&#x{0:x};"),
-    Rule.CSS: ("\\{0:x} ", "\\0{0:X} "),
-    Rule.STRING: ("\\x{0:02x}", "\\u{0:04x}"),
-    Rule.NAME: ("\\u{0:04x}", "\\u{{{0:X}}}"),
+    Rule.ENTITY: ("&#x%%;", "&#x%%%%;"),
+    Rule.CSS: ("\\%% ", "\\%%%% "),
+    Rule.STRING: ("\\x%%", "\\u%%%%"),
+    Rule.NAME: ("\\u{%%}", "\\u%%%%"),
 }
 _WIDTH = 8
+_DIGITS = np.frombuffer(b"0123456789abcdef", np.uint8)
 
 
-def _escape_table() -> NDArray[np.uint8]:
-    table = np.zeros((len(Rule), 2, 128, _WIDTH), np.uint8)
-    for rule, forms in _FORMS.items():
-        for index, form in enumerate(forms):
-            for letter in range(128):
-                escape = form.format(letter).encode()
-                table[rule, index, letter, : len(escape)] = list(escape)
-    return table
+def _tables() -> tuple[NDArray[np.uint8], NDArray[np.uint8]]:
+    """Each form's bytes, and for each of its digits how far to shift the code point."""
+    forms = np.zeros((len(Rule), 2, _WIDTH), np.uint8)
+    shifts = forms.copy()
+    for rule, spellings in _FORMS.items():
+        for index, form in enumerate(spellings):
+            forms[rule, index, : len(form)] = list(form.encode())
+            shifts[rule, index, : len(form)] = [
+                4 * form.count("%", at + 1) for at in range(len(form))
+            ]
+    return forms, shifts
 
 
-_ESCAPES = _escape_table()
+_TEMPLATES, _SHIFTS = _tables()
 
 
 class Marks:
@@ -64,22 +69,47 @@ class Respelling:
         """`comment` formats a closing comment, so that even a text without letters varies."""
         rules = np.frombuffer(marks.rules, np.uint8)
         kept = rules != Rule.DROP
-        self._text = np.frombuffer(marks.text, np.uint8)[kept]
+        self._text = text = np.frombuffer(marks.text, np.uint8)[kept]
         self._rules = rules[kept]
         self._comment = comment
+        is_letter = ((text | 0x20) - np.uint8(ord("a"))) < 26
+        if _is_utf8(marks.text):
+            # The first bytes of U+00C0 to U+EFFF, which leaves out the compiler's placeholders.
+            is_letter |= (text >= 0xC3) & (text <= 0xEE)
+        self._allowed = np.flatnonzero(is_letter & (self._rules != Rule.KEEP)).astype(np.int32)
 
     def draw(self, random: np.random.Generator) -> bytes:
-        text, rules = self._text, self._rules
-        is_letter = ((text | 0x20) - np.uint8(ord("a"))) < 26
-        allowed = np.flatnonzero(is_letter & (rules != Rule.KEEP))
+        text, allowed = self._text, self._allowed
         steps = random.integers(LONGEST_GAP // 2, LONGEST_GAP + 1, len(allowed) // 6 + 1)
         picks = np.cumsum(steps) - random.integers(1, steps[0] + 1)
         places = allowed[picks[picks < len(allowed)]]
-        escapes = _ESCAPES[rules[places], random.integers(0, 2, len(places)), text[places]]
-        lengths = np.count_nonzero(escapes, axis=1)
+        sizes, points = _characters(text, places)
+        form = (self._rules[places], random.integers(0, 2, len(places)) | (sizes > 1))
+        digits = _DIGITS[points[:, None] >> _SHIFTS[form] & 15]
+        escapes = np.where(_TEMPLATES[form] == ord("%"), digits, _TEMPLATES[form])
+
+        growth = np.count_nonzero(escapes, axis=1) - sizes
         repeats = np.ones(len(text), np.intp)
-        repeats[places] = lengths
+        repeats[places] += growth
         variant = np.repeat(text, repeats)
-        starts = places + np.cumsum(lengths - 1) - (lengths - 1)
+        starts = places + np.cumsum(growth) - growth
         variant[(starts[:, None] + np.arange(_WIDTH))[escapes != 0]] = escapes[escapes != 0]
         return variant.tobytes() + self._comment.format(secrets.token_hex(8)).encode()
+
+
+def _is_utf8(text: bytes) -> bool:
+    try:
+        text.decode()
+    except UnicodeDecodeError:
+        return False
+    return True
+
+
+def _characters(
+    text: NDArray[np.uint8], places: NDArray[np.int32]
+) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """The size in bytes and the code point of the UTF-8 character at each place."""
+    a, b, c = (text.take(places + offset, mode="clip").astype(np.int64) for offset in range(3))
+    sizes = 1 + (a >= 0xC0).astype(np.int64) + (a >= 0xE0)
+    longer = ((a & 31) << 6 | b & 63, (a & 15) << 12 | (b & 63) << 6 | c & 63)
+    return sizes, np.choose(sizes - 1, (a, *longer))

@@ -1,0 +1,57 @@
+"""Plain file servers to compare with. Run as a script, this is the aiohttp one."""
+
+import os
+import socket
+import sys
+from contextlib import contextmanager, suppress
+
+from aiohttp import web
+
+from hushkit.common.host.children import Child
+from hushkit.common.net.address import Address
+from hushkit.common.net.serving import serve
+
+
+@contextmanager
+def static_host(folder):
+    with Child([sys.executable, "-P", __file__, folder], name="the static host") as child:
+        yield child.wait_until_listening()
+
+
+@contextmanager
+def nginx(folder, scratch):
+    from tests.support.waiting import wait_until
+    from tests.veil.real_sites import debian, installed
+
+    program = installed("nginx", lambda into: debian(into, "nginx")) / "usr/sbin/nginx"
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    kinds = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
+    (scratch / "nginx.conf").write_text(f"""
+        daemon off; worker_processes 1; pid {scratch}/pid; {"user root;" * (os.geteuid() == 0)}
+        events {{}}
+        http {{
+            access_log off; sendfile on; keepalive_requests 1000000;
+            {" ".join(f"{kind}_temp_path {scratch}/{kind};" for kind in kinds)}
+            server {{ listen 127.0.0.1:{port}; root {folder}; }}
+        }}""")
+
+    def answers():
+        with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
+            return True
+
+    with Child([program, "-e", "stderr", "-c", scratch / "nginx.conf"], name="nginx"):
+        wait_until(answers)
+        yield f"http://127.0.0.1:{port}"
+
+
+async def _uncached(_request, response):
+    # Every load is a first visit, as it is through Veil.
+    response.headers["Cache-Control"] = "no-store"
+
+
+if __name__ == "__main__":
+    app = web.Application()
+    app.router.add_static("/", sys.argv[1])
+    app.on_response_prepare.append(_uncached)
+    serve(app, Address("127.0.0.1", 0))

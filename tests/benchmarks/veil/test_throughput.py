@@ -1,0 +1,72 @@
+"""The blinding server against the same HTTP stack serving plain files, and against nginx."""
+
+import selectors
+import socket
+import statistics
+import time
+from urllib.parse import urlsplit
+
+from hushkit import veil
+from tests.benchmarks.veil.hosts import nginx, static_host
+from tests.veil.browsing import write_site
+from tests.veil.real_sites import installed
+from tests.veil.visiting import Visitor
+
+CONNECTIONS = 16
+SECONDS = 1.5
+ROUNDS = 3
+FILES = ["_static/pygments.css", "_static/searchtools.js", "_static/jquery.js"]
+
+
+def requests_a_second(url, request):
+    """Keep every connection busy. The client only counts bytes, so that it costs little."""
+    address = (urlsplit(url).hostname, urlsplit(url).port)
+    buffer, done, left = bytearray(1 << 20), 0, {}
+    with selectors.DefaultSelector() as selector:
+        for _ in range(CONNECTIONS):
+            connection = socket.create_connection(address)
+            selector.register(connection, selectors.EVENT_READ)
+            connection.sendall(request)
+            left[connection] = 0
+        started = time.perf_counter()
+        while (elapsed := time.perf_counter() - started) < SECONDS:
+            for key, _ in selector.select(1):
+                connection = key.fileobj
+                size = connection.recv_into(buffer)
+                if left[connection] == 0:
+                    head = bytes(buffer[: buffer.index(b"\r\n\r\n") + 4])
+                    assert head.startswith(b"HTTP/1.1 200")
+                    left[connection] = len(head) + int(head.split(b"Content-Length:")[1].split()[0])
+                left[connection] -= size
+                if left[connection] == 0:
+                    done += 1
+                    connection.sendall(request)
+    for connection in left:
+        connection.close()
+    return done / elapsed
+
+
+def test_throughput(bench, tmp_path):
+    files = {name: (installed("python-docs") / name).read_bytes() for name in FILES}
+    folder = write_site(tmp_path / "site", {"index.html": "<p>", **files})
+    site = veil.compile_site(folder, name="a.example")
+    shares = []
+    with (
+        veil.preview(site) as blinding,
+        static_host(folder) as plain,
+        nginx(folder, tmp_path) as peer,
+    ):
+        visitor = Visitor(blinding)
+        for name, content in files.items():
+            assert visitor.load("a.example", f"/{name}", exact=False)
+            body = visitor.blind(type="load", site="a.example", urls=[f"https://a.example/{name}"])
+            head = f"Veil-Key: {visitor.headers['Veil-Key']}\r\nContent-Length: {len(body)}"
+            post = f"POST /v1/b HTTP/1.1\r\nHost: a\r\n{head}\r\n\r\n".encode() + body
+            get = f"GET /{name} HTTP/1.1\r\nHost: a\r\n\r\n".encode()
+            runs = [(blinding, post), (plain, get), (peer, get)]
+            rounds = [[requests_a_second(*run) for run in runs] for _ in range(ROUNDS)]
+            ours, stack, best = map(statistics.median, zip(*rounds, strict=True))
+            shares.append(100 * ours / stack)
+            rates = {"veil": round(ours), "aiohttp": round(stack), "nginx": round(best)}
+            label = f"veil.server.{round(len(content) / 1024)}KiB"
+            bench.record(label, shares[-1], "% of aiohttp", at_least=70, quoted="30", **rates)

@@ -1,0 +1,81 @@
+"""Real sites, unchanged, in both browsers: they look the same, work, and leave nothing."""
+
+import pytest
+
+from hushkit import veil
+from hushkit.veil.audit.browser import ENTER
+from tests.veil.browsing import BROWSERS, browser_for, until, visit
+from tests.veil.real_sites import BUILDERS, FIRST_PAGE, installed
+
+pytestmark = pytest.mark.parametrize("browser", BROWSERS)
+
+
+@pytest.mark.parametrize("site", BUILDERS)
+def test_the_audit_is_clean_and_the_pixels_agree(site, browser):
+    report = veil.audit_site(installed(site), browser=browser, start=FIRST_PAGE[site], pages=3)
+    worst = max(page.pixel_difference for page in report.pages)
+    print(f"\n{site} in {browser}: {worst:.3%} of pixels differ at worst; {report.verdict}")
+    assert report.passed, str(report)
+    assert worst <= 0.01, str(report)
+    assert len(report.veil.broken) <= len(report.plain.broken), str(report)
+
+
+def use_python_docs(visitor, page):
+    field = page.run("return [...document.querySelectorAll('[name=q]')].find(f => f.offsetWidth)")
+    visitor.navigate(lambda: page.type(field, "namedtuple" + ENTER))
+    until(page, "document.querySelector('ul.search p.context')")
+    link = page.find("ul.search a[href*='collections.namedtuple']")
+    visitor.navigate(lambda: page.click(link))
+    until(page, "document.querySelector('[data-veil-target]')?.id === 'collections.namedtuple'")
+    until(page, "scrollY > 1000")
+
+
+def use_mkdocs(visitor, page):
+    page.type(page.find("input[name=query]"), "boiler")
+    until(page, "document.querySelector('.md-search-result__link')?.offsetHeight")
+    visitor.navigate(lambda: page.run("document.querySelector('.md-search-result__link').click()"))
+    until(page, "document.querySelector('h1').textContent.startsWith('Repairs')")
+    until(page, "document.querySelector('mark')?.textContent === 'boiler'")
+
+
+def use_reveal(visitor, page):
+    page.type(page.find("body"), "\ue014")
+    until(page, "Reveal.getIndices().h === 1 && document.URL.endsWith('#/1')")
+    assert page.run("return document.querySelectorAll('.hljs-keyword').length") > 0
+
+
+def use_leaflet(visitor, page):
+    marker = page.find(".leaflet-marker-icon")
+    until(page, "document.querySelector('.leaflet-marker-icon').naturalWidth === 25")
+    page.click(marker)
+    until(page, "document.querySelector('.leaflet-popup')?.textContent.includes('night shelter')")
+    page.click(page.find(".leaflet-control-zoom-in"))
+    until(page, "document.querySelector('img.leaflet-tile-loaded[src*=\"tiles/3/\"]')")
+
+
+def use_three(visitor, page):
+    until(page, "window.drawn?.faces > 0")
+
+
+def use_todomvc(visitor, page):
+    for task in ("Change the locks", "Ring the solicitor"):
+        page.type(page.find("#new-todo"), task + ENTER)
+    page.click(page.find(".toggle"))
+    page.click(page.find("a[href='#/active']"))
+    until(page, "document.querySelector('#todo-list').innerText.trim() === 'Ring the solicitor'")
+    page.run("history.back()")
+    until(page, "document.querySelectorAll('#todo-list li').length === 2")
+    visitor.go("real.example")
+    until(page, "document.querySelectorAll('#todo-list li').length === 2")
+
+
+USES = [use_python_docs, use_mkdocs, use_reveal, use_leaflet, use_three, use_todomvc]
+
+
+@pytest.mark.parametrize(
+    ("site", "use"), list(zip(BUILDERS, USES, strict=True)), ids=list(BUILDERS)
+)
+def test_the_mutated_site_works(site, use, browser, tmp_path):
+    compiled = veil.compile_site(installed(site), name="real.example")
+    with veil.preview(compiled) as url, browser_for(browser, tmp_path, url) as page:
+        use(visit(page, url, f"real.example{FIRST_PAGE[site]}", "a password"), page)

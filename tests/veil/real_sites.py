@@ -1,0 +1,101 @@
+"""Real sites, installed from their registries into an ignored folder on first use."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+REPOSITORY = Path(__file__).parents[2]
+CACHE = REPOSITORY / "build" / "veil-sites"
+PAGES = Path(__file__).parent / "fixtures" / "real"
+
+
+def _run(*command, cwd=None):
+    result = subprocess.run(command, cwd=cwd, capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout + result.stderr
+
+
+def _npm(package, folder):
+    _run("npm", "pack", "--silent", package, cwd=folder)
+    (archive,) = folder.glob("*.tgz")
+    _run("tar", "xf", archive.name, cwd=folder)
+    return folder / "package"
+
+
+def debian(folder, *packages):
+    _run("apt-get", "download", *packages, cwd=folder)
+    for package in folder.glob("*.deb"):
+        _run("dpkg", "-x", package.name, "root", cwd=folder)
+    return folder / "root"
+
+
+def _python_docs(folder):
+    root = debian(folder, "python3.11-doc", "libjs-jquery", "libjs-underscore", "libjs-sphinxdoc")
+    return root / "usr/share/doc/python3.11/html"
+
+
+def _mkdocs(folder):
+    uv = Path(sys.executable).with_name("uv")
+    _run(uv, "venv", "--python", sys.executable, "env", cwd=folder)
+    _run(uv, "pip", "install", "--python", "env/bin/python", "mkdocs-material", cwd=folder)
+    shutil.copytree(PAGES / "mkdocs", folder / "project")
+    _run(folder / "env/bin/mkdocs", "build", cwd=folder / "project")
+    return folder / "project/site"
+
+
+def _reveal(folder):
+    return _npm("reveal.js@6", folder)
+
+
+def _leaflet(folder):
+    site = _npm("leaflet@1.9", folder) / "dist"
+    shutil.copy(PAGES / "leaflet.html", site / "index.html")
+    for zoom in (2, 3):
+        for x, y in np.ndindex(2**zoom, 2**zoom):
+            tile = np.full((256, 256, 3), (200, 120 + 12 * x, 120 + 12 * y), np.uint8)
+            cv2.putText(tile, f"{zoom}/{x}/{y}", (40, 140), 0, 1.5, (40, 40, 40), 3)
+            (site / f"tiles/{zoom}/{x}").mkdir(parents=True, exist_ok=True)
+            cv2.imwrite(str(site / f"tiles/{zoom}/{x}/{y}.png"), tile)
+    return site
+
+
+def _three(folder):
+    package, site = _npm("three", folder), folder / "site"
+    for part in ("build", "examples/jsm/controls", "examples/jsm/renderers"):
+        shutil.copytree(
+            package / part, site / part, ignore=shutil.ignore_patterns("*gpu*", "*nodes*")
+        )
+    shutil.copy(PAGES / "three.html", site / "index.html")
+    squares = (np.indices((256, 256)) // 32).sum(axis=0) % 2
+    cv2.imwrite(
+        str(site / "squares.png"), np.where(squares[..., None], (0, 140, 255), 250).astype("u1")
+    )
+    return site
+
+
+def _todomvc(folder):
+    return _npm("todomvc@0.1.1", folder) / "examples/angularjs"
+
+
+BUILDERS = {
+    "python-docs": _python_docs,
+    "mkdocs-material": _mkdocs,
+    "reveal": _reveal,
+    "leaflet": _leaflet,
+    "three": _three,
+    "todomvc": _todomvc,
+}
+FIRST_PAGE = dict.fromkeys(BUILDERS, "/index.html") | {"reveal": "/demo.html"}
+
+
+def installed(name, build=None):
+    link = CACHE / name / "ready"
+    if not link.exists():
+        shutil.rmtree(link.parent, ignore_errors=True)
+        link.parent.mkdir(parents=True)
+        link.symlink_to(os.path.relpath((build or BUILDERS[name])(link.parent), link.parent))
+    return link.resolve()

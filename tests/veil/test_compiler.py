@@ -1,0 +1,135 @@
+import esprima
+import pytest
+from bs4 import BeautifulSoup
+
+import hushkit
+from hushkit import veil
+from hushkit.veil.audit.servers import plain_host
+from tests.veil.browsing import FIXTURES, write_site
+
+
+def compiled(site, key="/index.html"):
+    return site._objects[site._root.entries[key].hash].decode()
+
+
+def build(folder, files, **options):
+    files = {"index.html": "<p>", **files}
+    return veil.compile_site(write_site(folder, files), name="a.example", **options)
+
+
+def test_an_independent_parser_finds_no_address_left_to_fetch():
+    site = veil.compile_site(FIXTURES / "features", name="a.example")
+    soup = BeautifulSoup(compiled(site), "html.parser")
+    values = [
+        tag[name]
+        for tag in soup.find_all(True)
+        for name in ("src", "srcset", "href", "poster", "action", "srcdoc")
+        if tag.has_attr(name) and not (tag.name == "a" and ":" not in tag[name])
+    ]
+    assert len(values) > 10 and all(v.startswith(("\ufdd0", "about:")) for v in values)
+    assert all(tag["autocomplete"] == "off" for tag in soup.select("form, input, textarea"))
+    assert "dot.png" not in compiled(site, "/css/main.css")
+
+
+def test_the_report_gives_file_and_line(tmp_path):
+    page = """<!doctype html><p>About lost.png
+<img src="lost.png"><script src="https://cdn.invalid/a.js?a=1&amp;b=2"></script>
+<a href="mailto:a@b.invalid">a</a>
+<img src="lost.png"><form method=post action="/send"></form>
+<script type=module src=m.js></script>"""
+    files = {"index.html": page, "s/a.css": "\n\np { background: url(no.png) }"}
+    site = build(tmp_path, files | {"m.js": "\nimport 'bare'; new WebSocket(x)"})
+    assert {finding[:4] for finding in site.findings} == {
+        ("index.html", 2, "missing", "lost.png"),
+        ("index.html", 2, "third-party", "https://cdn.invalid/a.js?a=1&b=2"),
+        ("index.html", 3, "outside-link", "mailto:a@b.invalid"),
+        ("index.html", 4, "missing", "lost.png"),
+        ("index.html", 4, "unsupported", "/send"),
+        ("m.js", 2, "missing", "bare"),
+        ("m.js", 2, "unsupported", "WebSocket"),
+        ("s/a.css", 3, "missing", "no.png"),
+    }
+
+
+@pytest.mark.parametrize(
+    ("text", "declaration", "codec"),
+    [
+        ("Привет", "<meta charset=windows-1251>", "cp1251"),
+        ("相談①", '<meta http-equiv=Content-Type content="text/html; charset=Shift_JIS">', "cp932"),
+        ("“café”", "<!-- <meta charset=koi8-r> --><meta charset=iso-8859-1>", "cp1252"),
+        ("“café”", "", "cp1252"),
+        ("héllo", "", "utf-16"),
+        ("héllo", "<meta charset=utf-16>", "utf-8"),
+    ],
+)
+def test_encodings(tmp_path, text, declaration, codec):
+    page = f"{declaration}<script src=a.js></script><p>{text}"
+    site = build(tmp_path, {"index.html": page.encode(codec), "a.js": f"'{text}'".encode(codec)})
+    assert f"<p>{text}</p>" in compiled(site) and compiled(site, "/a.js") == f"'{text}'"
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "x = a ? location : window.location\n(y)",
+        "a\nlocation.reload()\nwindow.location = b; location += c",
+        "function f(location, {location: q}, ...r) { return(r).location.x }",
+        "for (location in a); try {} catch (location) {} class location {}; location: for (;;);",
+        "var {location} = window, o = {location, top: 1}; typeof location; new a.location.B()",
+        "import location, {a as top} from './a.js'; export {location}; export * from './a.js'",
+        "if (top != self) top.location = self.location; parent.postMessage(window.top.location)",
+    ],
+)
+def test_rewritten_scripts_still_parse(tmp_path, source):
+    output = compiled(build(tmp_path, {"a.js": source}), "/a.js")
+    (esprima.parseModule if source.startswith("import") else esprima.parseScript)(output)
+
+
+def test_strings_and_comments_are_left_alone(tmp_path):
+    source = "a = 'location.href' + `import('x') top` + /location/ // window.location\n"
+    assert compiled(build(tmp_path, {"a.js": source}), "/a.js") == source
+
+
+def test_a_crawl_follows_the_site_and_takes_third_parties_only_on_request(tmp_path):
+    cdn = {"font.css": "p { background: url(deep.png) }", "deep.png": "x"}
+    with plain_host(write_site(tmp_path / "cdn", cdn)) as third:
+        files = {
+            "docs/index.html": f"""<link rel=stylesheet href="http://{third}/font.css">
+                <a href=more>more</a><a href=/shop.html>shop</a><script src=/a.js></script>""",
+            "docs/more/index.html": "<p>More",
+            "a.js": "fetch('list.json')",
+            "docs/list.json": "[]",
+            "shop.html": "<p>Shop",
+        }
+        with plain_host(write_site(tmp_path / "site", files)) as origin:
+            url = f"http://{origin}/docs"
+            alone = veil.compile_site(url, name="a.example")
+            whole = veil.compile_site(url, name="a.example", include=[str(third)])
+    own = {"/docs/", "/docs/more/", "/a.js", "/docs/list.json"}
+    assert alone._root.entries.keys() == own
+    assert {finding.kind for finding in alone.findings} == {"third-party", "missing"}
+    assert whole._root.entries.keys() - own == {f"http://{third}/{name}" for name in cdn}
+    assert whole._root.redirects["/"] == "/docs/"
+
+
+def test_private_files_stay_at_home(tmp_path):
+    outside = write_site(tmp_path / "outside", {"used.js": "1", "unused.txt": "secret"})
+    folder = write_site(tmp_path / "site", {".git/config": "secret"})
+    veil.generate_key(folder / "publisher.key")
+    for name in ("used.js", "unused.txt"):
+        (folder / name).symlink_to(outside / name)
+    (folder / "loop").symlink_to(folder)
+    page = "<script src=used.js></script><img src=../outside/unused.txt><a href=unused.txt>"
+    site = build(folder, {"index.html": page})
+    assert site._root.entries.keys() == {"/index.html", "/used.js", "/publisher.key.pub"}
+
+
+def test_bad_input_is_explained(tmp_path):
+    with pytest.raises(hushkit.Error, match="holds no HTML page"):
+        veil.compile_site(tmp_path, name="a.example")
+    with pytest.raises(hushkit.Error, match="is not a folder"):
+        veil.compile_site(tmp_path / "nothing", name="a.example")
+    with pytest.raises(hushkit.Error, match="not a site name"):
+        veil.compile_site(tmp_path, name="../a")
+    with pytest.raises(hushkit.Error, match="nested too deeply"):
+        build(tmp_path, {"a.css": "[" * 5000})

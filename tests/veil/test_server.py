@@ -1,0 +1,220 @@
+import json
+import threading
+from contextlib import suppress
+
+import psutil
+import pytest
+import requests
+from cryptography.exceptions import InvalidTag
+
+import hushkit
+from hushkit import veil
+from hushkit.common.net.address import Address
+from hushkit.common.net.relay import Relay
+from hushkit.veil.formats import orders
+from hushkit.veil.formats.blinding import padded_size
+from hushkit.veil.formats.keys import load_private_key
+from hushkit.veil.formats.root import object_hash
+from hushkit.veil.publisher.client import naming_warnings
+from hushkit.veil.server import store
+from tests.support.commands import run_hushkit
+from tests.support.waiting import has_ended, wait_until
+from tests.veil.browsing import FIXTURES, Server, write_site
+from tests.veil.visiting import Visitor, base64url
+
+NAME, OTHER = "harbour.example", "other.example"
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    with Server(tmp_path_factory.mktemp("server"), NAME, OTHER).running() as server:
+        yield server
+
+
+def version(folder, number, files=2):
+    scripts = {f"{n}.js": f"var version = {number}, file = {n}" for n in range(files)}
+    return write_site(folder, {"index.html": f"<p>version {number}", "same.txt": "same", **scripts})
+
+
+def signed(server, action, name=NAME, key=None, audience=None):
+    audience = audience or store.Store(server.state).key.public_key().public_bytes_raw()
+    order = orders.Order(1, audience, name, action)
+    return orders.sign_order(order, load_private_key(server.keys[key or name]))
+
+
+def send(server, order):
+    return requests.post(server.url + orders.ROUTE, order).json()
+
+
+def stored(server, name=NAME):
+    return {path.name for path in (server.state / "objects" / name).iterdir()}
+
+
+def test_publishing_again_uploads_only_what_changed_and_collects_the_rest(server, tmp_path):
+    server.publish(NAME, version(tmp_path, 1))
+    assert server.publish(NAME, tmp_path).uploaded_objects == 0
+    (tmp_path / "0.js").write_text("var changed")
+    assert server.publish(NAME, tmp_path).uploaded_objects == 1
+    assert Visitor(server.url).load(NAME, "/0.js") == {"/0.js": b"var changed"}
+    assert stored(server) == veil.compile_site(tmp_path, name=NAME)._objects.keys()
+
+
+def test_publishing_mends_a_damaged_object(server, tmp_path):
+    server.publish(NAME, version(tmp_path, 2))
+    (server.state / "objects" / NAME / object_hash(b"same")).write_text("evil")
+    assert server.publish(NAME, tmp_path).uploaded_objects == 1
+
+
+def test_only_the_names_own_key_and_a_new_root_change_a_site(server, tmp_path):
+    server.publish(NAME, version(tmp_path, 3))
+    site = veil.compile_site(tmp_path, name=NAME)
+    account = {"key": server.keys[NAME], "server": server.url}
+    publish = orders.Publish(veil.usage(NAME, **account).sequence + 1, site._root)
+    assert "does not know" in send(server, signed(server, publish, key=OTHER))["refusal"]
+    assert "another name" in send(server, signed(server, publish, name=OTHER))["refusal"]
+    assert "another server" in send(server, signed(server, publish, audience=bytes(32)))["refusal"]
+    old = signed(server, publish)
+    assert "does not know" in send(server, old[:-1] + bytes([old[-1] ^ 1]))["refusal"]
+    assert send(server, old) == {}
+    assert "not part of" in send(server, signed(server, orders.Upload([b"stray"])))["refusal"]
+
+    veil.unpublish(NAME, **account)
+    assert "has changed" in send(server, old)["refusal"]
+    assert Visitor(server.url).load(NAME) == {} and stored(server) == set()
+
+
+def test_an_abandoned_upload_is_collected_after_a_day(server, tmp_path, monkeypatch):
+    server.publish(NAME, version(tmp_path, 4))
+    before = stored(server)
+    draft = veil.compile_site(version(tmp_path, 5), name=NAME)
+    missing = send(server, signed(server, orders.Publish(1 << 61, draft._root)))["missing"]
+    send(server, signed(server, orders.Upload([draft._objects[missing[0]]])))
+    assert store.Store(server.state).collect(NAME) == 0
+    assert Visitor(server.url).load(NAME) == {"/": b"<p>version 4"}
+    monkeypatch.setattr(store, "DRAFT_SECONDS", 0)
+    assert store.Store(server.state).collect(NAME) > 0 and stored(server) == before
+
+
+def test_two_visits_get_different_bytes_in_one_padded_response(server):
+    server.publish(OTHER, FIXTURES / "features", no_mutate=["lib/classic.js"])
+    visitor = Visitor(server.url)
+    first, second = (visitor.load(OTHER, exact=False) for _ in "12")
+    same = {path for path in first if first[path] == second[path]}
+    assert len(first) > 15 and same == {"/lib/classic.js", "/sample.ttf", "/data.json"}
+    assert b"Quillworts &amp; marsh ferns" not in first["/"]
+    size = len(visitor.response.content) - 28
+    assert size == padded_size(size) and visitor.response.headers["Cache-Control"] == "no-store"
+
+
+def test_an_unknown_site_looks_like_a_small_page(server, tmp_path):
+    server.publish(NAME, version(tmp_path, 6))
+    visitor, seen = Visitor(server.url), set()
+    for site in (NAME, "unknown.example"):
+        visitor.load(site)
+        seen.add((visitor.response.status_code, len(visitor.response.content)))
+    assert seen == {(200, 4096 + 28)}
+
+
+def test_a_response_answers_only_its_own_name_and_key(server, tmp_path):
+    server.publish(NAME, version(tmp_path, 7), cache=True)
+    visitor = Visitor(server.url)
+    name = visitor.blind(type="fetch", site=NAME, id=object_hash(b"same"), exact=False)
+    address = f"{server.url}/v1/b/{base64url(name)}"
+    response = requests.get(address, headers=visitor.headers)
+    assert list(visitor.open(name, response.content)[1].values()) == [b"same"]
+    assert "immutable" in response.headers["Cache-Control"]
+    with pytest.raises(InvalidTag):
+        visitor.open(visitor.blind(type="directory"), response.content)
+    for headers in (Visitor(server.url).headers, {}, {"Veil-Key": "é"}):
+        assert requests.get(address, headers=headers).status_code == 400
+
+
+def test_no_log_url_or_header_names_a_page_or_a_hash(server, tmp_path):
+    site = veil.compile_site(write_site(tmp_path, {"refuge.html": "<p>Hello"}), name=NAME)
+    secrets = [b"refuge", NAME.encode(), *(digest.encode() for digest in site._objects)]
+    with Relay(Address.parse(server.url.removeprefix("http://")), record=True) as relay:
+        veil.publish(site, key=server.keys[NAME], server=f"http://{relay.address}")
+        heads = [s.data.partition(b"\r\n\r\n")[0] for s in relay.segments if b"HTTP/1" in s.data]
+        # The control: the bodies of a publisher's orders do hold them.
+        assert all(secret in relay.recorded(to_target=True) for secret in secrets)
+        relay.segments.clear()
+        assert Visitor(f"http://{relay.address}").load(NAME, "/refuge.html", exact=False)
+        public = b"".join([*heads, *(s.data for s in relay.segments), server.child.log.encode()])
+    assert not any(secret in public for secret in secrets)
+
+
+def test_commands_and_accounting_with_several_workers(tmp_path):
+    with Server(tmp_path, NAME, OTHER).running("--workers", 2) as server:
+        flags = ["--name", NAME, "--key", server.keys[NAME], "--server", server.url]
+        folder = write_site(tmp_path / "site", {"index.html": "<p>\n<img src=lost.png>"})
+        assert (
+            "index.html:2: missing: lost.png"
+            in run_hushkit("veil", "publish", folder, *flags).stdout
+        )
+        visitor = Visitor(server.url)
+        for _ in range(10):
+            assert visitor.load(NAME)
+        account = {"key": server.keys[NAME], "server": server.url}
+        wait_until(lambda: veil.usage(NAME, **account).responses == 10)
+        printed = run_hushkit("veil", "usage", "--state", server.state, "--format", "json").stdout
+        assert [site["sent_bytes"] for site in json.loads(printed)["sites"]] == [10 * 4124]
+
+        family = psutil.Process(server.child.process.pid).children(recursive=True)
+        workers = [p for p in family if "hushkit.veil.server.workers" in p.cmdline()]
+        assert len(workers) == 2
+        for worker in workers:
+            worker.kill()
+        assert visitor.load(NAME)
+        run_hushkit("veil", "unpublish", *flags)
+        assert all(visitor.load(NAME) == {} for _ in range(6))
+        family += psutil.Process(server.child.process.pid).children(recursive=True)
+    assert server.child.process.returncode == 0
+    wait_until(lambda: all(map(has_ended, family)))
+
+
+def test_a_server_killed_while_publishing_keeps_a_whole_site(tmp_path):
+    server = Server(tmp_path, NAME)
+
+    def publish_next():
+        with suppress(hushkit.Error):
+            server.publish(NAME, version(tmp_path / "site", 2, files=400))
+
+    with server.running():
+        server.publish(NAME, version(tmp_path / "site", 1))
+        before = len(stored(server))
+        publishing = threading.Thread(target=publish_next)
+        publishing.start()
+        wait_until(lambda: len(stored(server)) > before + 5)
+        server.child.process.kill()
+        publishing.join()
+    with server.running():
+        visitor = Visitor(server.url)
+        shown = visitor.load(NAME) | visitor.load(NAME, "/1.js")
+        number = shown["/"][-1:]
+        assert shown["/1.js"] == b"var version = %b, file = 1" % number
+        assert server.publish(NAME, tmp_path / "site").uploaded_objects < 400
+        assert visitor.load(NAME) == {"/": b"<p>version 2"}
+
+
+def test_bad_commands_are_explained(server, tmp_path):
+    site = veil.compile_site(version(tmp_path, 8), name=NAME)
+    with pytest.raises(hushkit.Error, match=f"--publisher {NAME}="):
+        veil.publish(site, key=server.keys[OTHER], server=server.url)
+    with pytest.raises(hushkit.Error, match="not a publisher's private key"):
+        veil.publish(site, key=f"{server.keys[NAME]}.pub", server=server.url)
+    with pytest.raises(hushkit.Error, match="exists already"):
+        veil.generate_key(server.keys[NAME])
+    assert server.keys[NAME].stat().st_mode & 0o777 == 0o600
+
+
+@pytest.mark.parametrize(
+    ("host", "warned"),
+    [
+        ("veil.help-line.org", True),
+        ("helpline-reader.net", True),
+        ("veil.example.org", False),
+        ("127.0.0.1", False),
+    ],
+)
+def test_a_telling_server_name_is_warned_of(host, warned):
+    assert bool(naming_warnings(f"https://{host}", "www.help-line.org")) == warned
