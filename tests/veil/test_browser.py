@@ -14,7 +14,7 @@ from tests.veil.browsing import BROWSERS, FIXTURES, Server, browser_for, until, 
 
 FEATURES = FIXTURES / "features"
 INDEX = "features.example/index.html"
-ESCAPE = "\ue00c"
+ESCAPE, TAB = "\ue00c", "\ue004"
 REPORT_STORAGE = """<!doctype html><script>
 localStorage.framed = "by the frame";
 let reach = "blocked";
@@ -248,6 +248,14 @@ def test_the_directory_lists_only_who_opted_in(page, server):
     assert listed == ["features.examplePlants <b>of</b> the marsh"]
     page.click(page.find("#directory button"))
     until(page, "document.body.dataset.state === 'loaded'")
+
+
+def test_the_shell_works_by_keyboard_on_a_narrow_screen(page, server):
+    page.open(server.url)
+    narrow = "document.documentElement.style.width = '320px'; return document.body.scrollWidth"
+    assert page.run(narrow) == 320
+    page.type(page.find("#password"), TAB + "other.example" + ENTER)
+    until(page, "document.body.dataset.state === 'loaded' && document.activeElement === cage")
 
 
 def test_a_refresh_pragma_is_followed(page, server):

@@ -1,6 +1,8 @@
 import json
+import signal
 import threading
 from contextlib import suppress
+from pathlib import Path
 
 import psutil
 import pytest
@@ -10,6 +12,7 @@ from cryptography.exceptions import InvalidTag
 import hushkit
 from hushkit import veil
 from hushkit.common.net.address import Address
+from hushkit.common.net.identity import Identity
 from hushkit.common.net.relay import Relay
 from hushkit.veil.formats import orders
 from hushkit.veil.formats.blinding import padded_size
@@ -17,7 +20,7 @@ from hushkit.veil.formats.keys import load_private_key
 from hushkit.veil.formats.root import object_hash
 from hushkit.veil.publisher.client import naming_warnings
 from hushkit.veil.server import store
-from tests.support.commands import run_hushkit
+from tests.support.commands import hushkit_service, run_hushkit
 from tests.support.waiting import has_ended, wait_until
 from tests.veil.browsing import FIXTURES, Server, write_site
 from tests.veil.visiting import Visitor, base64url
@@ -218,3 +221,29 @@ def test_bad_commands_are_explained(server, tmp_path):
 )
 def test_a_telling_server_name_is_warned_of(host, warned):
     assert bool(naming_warnings(f"https://{host}", "www.help-line.org")) == warned
+
+
+def test_tls_and_replacing_a_publishers_key(tmp_path):
+    certificate, secret = tmp_path / "tls.pem", tmp_path / "tls.key"
+    Identity.self_signed("veil").save(certificate, secret)
+    with Server(tmp_path, NAME).running("--tls-cert", certificate, "--tls-key", secret) as server:
+        with pytest.raises(hushkit.Error, match="certificate"):
+            veil.usage(NAME, key=server.keys[NAME], server=server.url)
+
+        def accepted(key):
+            with suppress(hushkit.Error):
+                return veil.usage(NAME, key=key, server=server.url, tls_ca=certificate)
+
+        assert accepted(server.keys[NAME])
+        veil.generate_key(tmp_path / "new.key").replace(f"{server.keys[NAME]}.pub")
+        server.child.process.send_signal(signal.SIGHUP)
+        wait_until(lambda: accepted(tmp_path / "new.key"))
+        assert not accepted(server.keys[NAME])
+
+
+def test_the_guides_preview_command():
+    example = Path(__file__).parents[2] / "examples/veil/helpline"
+    flags = ["--name", "lantern.example", "--listen", "127.0.0.1:0"]
+    with hushkit_service("veil", "preview", example, *flags) as (child, url):
+        assert b"Lantern Line" in Visitor(url).load("lantern.example")["/"]
+    assert child.process.returncode == 0

@@ -64,6 +64,8 @@ def compile_html(text: str, references: References) -> str:
     if "<html" in text[:4096].lower() and not _STANDARD_DOCTYPE.search(text[:4096]):
         reason = "without <!DOCTYPE html>, spacing may differ: Veil always uses standards mode"
         references.report(report.NOTE, "", reason, line=1)
+    if not text.strip():
+        references.report(report.NOTE, "", "the page is empty", line=1)
     base = _take_base(tree, references)
     for node in _elements(tree.root, text):
         _compile_element(node, references)

@@ -86,7 +86,7 @@ class _Rewriter:
     def __init__(self, references: References) -> None:
         self._references = references
         # (start, order among edits that start there, end, new text)
-        self._edits: set[tuple[int, int, int, str]] = set()
+        self._edits: list[tuple[int, int, int, str]] = []
         self._own_url = "null" if references.inline else json.dumps(references.url)
 
     def apply(self, source: bytes) -> bytes:
@@ -97,12 +97,12 @@ class _Rewriter:
         return b"".join([*pieces, source[position:]])
 
     def _replace(self, node: Node, text: str) -> None:
-        self._edits.add((node.start_byte, 0, node.end_byte, text))
+        self._edits.append((node.start_byte, 0, node.end_byte, text))
 
     def _wrap(self, node: Node, function: str, after: str = "") -> None:
         # Outer calls open first, and whatever ends at a place closes before the next opens.
-        self._edits.add((node.start_byte, -node.end_byte, node.start_byte, f" __veil.{function}("))
-        self._edits.add((node.end_byte, -(1 << 40) - node.start_byte, node.end_byte, f"){after}"))
+        self._edits.append((node.start_byte, -node.end_byte, node.start_byte, f" __veil.{function}("))
+        self._edits.append((node.end_byte, -(1 << 40) - node.start_byte, node.end_byte, f"){after}"))
 
     def visit(self, node: Node, parent: Node) -> None:
         word = node.text or b""
