@@ -23,6 +23,14 @@ def test_a_library_falls_back_to_its_python_path(storing):
     assert outcome.reply == b"markupsafe._native"
 
 
+def test_source_is_preferred_to_an_extension_built_from_it(workshop, tmp_path):
+    program = "import importlib.machinery as m; print(m.EXTENSION_SUFFIXES[0], end='')"
+    (tmp_path / f"both{workshop.run('-c', program, tracked=False).stdout}").write_text("native")
+    (tmp_path / "both.py").write_text("print('source')")
+    assert "ImportError" in workshop.run("-c", "import both", cwd=tmp_path, tracked=False).stderr
+    assert workshop.run("-c", "import both", cwd=tmp_path).stdout == "source\n"
+
+
 def test_bytecode_without_source_is_refused(workshop, tmp_path):
     (tmp_path / "source.py").write_text("print('ran')")
     build = "import py_compile; py_compile.compile('source.py', 'compiled.pyc'); import compiled"
@@ -64,6 +72,8 @@ def test_a_missing_program_is_still_missing(storing):
         PYTHON.format("'import os; print(os.getenv(\"V\"))'", "env={'V': s}"),
         "os.environ['V'] = s; out = " + PYTHON.format("'import os; print(os.getenv(\"V\"))'", ""),
         "with multiprocessing.get_context('fork').Pool(1) as pool: out = pool.apply(str, [s])",
+        "sys.modules['__main__'].__file__ = None\n"
+        "with multiprocessing.get_context('spawn').Pool(1) as pool: out = pool.apply(str, [s])",
         "subprocess.check_output(['cat', written(tmp / 'a', s)], stdin=subprocess.DEVNULL)",
     ],
 )
