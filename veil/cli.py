@@ -5,6 +5,7 @@ import signal
 import sys
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import ExitStack
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
@@ -30,6 +31,7 @@ from hushkit.common.errors import Error, UsageError
 from hushkit.common.host.children import READY_PREFIX
 from hushkit.common.host.files import write_atomically
 from hushkit.common.net.address import Address
+from hushkit.common.net.tls import ServerTls
 from hushkit.veil.compiler.report import OUTSIDE_LINK, Finding
 from hushkit.veil.formats.root import checked_name
 
@@ -38,6 +40,9 @@ app = typer.Typer()
 
 class Mode(StrEnum):
     STATIC = "static"
+    FORWARD = "forward"
+    GATEWAY = "gateway"
+    REMOTE = "remote"
 
 
 class BrowserName(StrEnum):
@@ -69,6 +74,11 @@ Description = Annotated[
     str | None,
     typer.Option("--description", metavar="TEXT", help="List the site in the server's directory."),
 ]
+Origin = Annotated[str, typer.Argument(metavar="ORIGIN", help="The app: http://127.0.0.1:5000.")]
+PublicUrl = Annotated[
+    str | None,
+    typer.Option(metavar="ORIGIN", help="Where the server reaches us, if not at --listen."),
+]
 
 
 @app.command()
@@ -87,6 +97,9 @@ def serve(
     publisher: Annotated[
         list[str] | None, _many("--publisher", "NAME=KEY.pub", "Let this key publish this name.")
     ] = None,
+    allow_origin: Annotated[
+        list[str] | None, _many("--allow-origin", "NAME=ORIGIN", "Let this name forward there.")
+    ] = None,
     workers: Annotated[int, typer.Option(min=1, max=64, help="Processes that serve.")] = 1,
     idle_lock: Annotated[
         int, typer.Option(min=1, metavar="SECONDS", help="Lock a shell that is unused this long.")
@@ -96,6 +109,7 @@ def serve(
     ] = "about:blank",
     tls_cert: TlsCertFlag = None,
     tls_key: TlsKeyFlag = None,
+    tls_ca: TlsCaFlag = None,
 ) -> None:
     """Run a blinding server."""
     from hushkit.veil.server.app import Settings
@@ -106,10 +120,12 @@ def serve(
     settings = Settings(
         state=str(state),
         publishers=_publishers(publisher or []),
+        origins=_origins(allow_origin or []),
         idle_lock=idle_lock,
         exit_url=exit_url,
         tls_cert=str(tls_cert) if tls_cert else None,
         tls_key=str(tls_key) if tls_key else None,
+        tls_ca=str(tls_ca) if tls_ca else None,
     )
     run_server(settings, Address.parse(listen), workers)
 
@@ -123,6 +139,21 @@ def _publishers(flags: list[str]) -> dict[str, str]:
         if files.setdefault(checked_name(name), file) != file:
             raise UsageError(f"{name} is given two keys")
     return files
+
+
+def _pairs(flags: list[str], example: str) -> list[tuple[str, str]]:
+    if any("=" not in flag for flag in flags):
+        raise UsageError("a flag lacks its =", hint=f"Write {example}.")
+    return [(name, value) for name, _, value in (flag.partition("=") for flag in flags)]
+
+
+def _origins(flags: list[str]) -> dict[str, list[str]]:
+    from hushkit.veil.server.forwarding.origins import checked_origin
+
+    origins: dict[str, list[str]] = {}
+    for name, url in _pairs(flags, "--allow-origin example.org=https://app.example.org"):
+        origins.setdefault(checked_name(name), []).append(checked_origin(url))
+    return origins
 
 
 @app.command()
@@ -174,6 +205,108 @@ def _findings_text(findings: list[Finding]) -> str:
     if links := Counter(finding.kind for finding in findings)[OUTSIDE_LINK]:
         lines.append(f"links that lead outside, with a warning: {links} (--format csv lists them)")
     return "".join(f"{line}\n" for line in lines)
+
+
+@app.command()
+def forward(
+    origin: Origin,
+    name: Name,
+    key: Key,
+    server: Server,
+    include: Include = None,
+    no_mutate: NoMutate = None,
+    downloads: Downloads = False,
+    description: Description = None,
+    exit_link: ExitLink = None,
+    tls_ca: TlsCaFlag = None,
+) -> None:
+    """Have the blinding server forward visitors to an app, and compile what it answers."""
+    from hushkit.veil.publisher.dynamic import DynamicSite, Plan
+    from hushkit.veil.publisher.service import Registration
+
+    plan = Plan(
+        mode="forward",
+        name=name,
+        include=include or (),
+        no_mutate=no_mutate or (),
+        downloads=downloads,
+        description=description,
+        exit_links=exit_link or (),
+    )
+    Registration(key, server, tls_ca).publish(DynamicSite(origin, plan).site())
+
+
+@app.command()
+def gateway(
+    origin: Origin,
+    name: Name,
+    key: Key,
+    server: Server,
+    listen: ListenFlag = "127.0.0.1:7310",
+    public_url: PublicUrl = None,
+    include: Include = None,
+    no_mutate: NoMutate = None,
+    downloads: Downloads = False,
+    description: Description = None,
+    exit_link: ExitLink = None,
+    tls_cert: TlsCertFlag = None,
+    tls_key: TlsKeyFlag = None,
+    tls_ca: TlsCaFlag = None,
+) -> None:
+    """Compile an app's answers here, encrypted so that the blinding server sees none of them."""
+    from hushkit.veil.publisher.dynamic import Plan
+    from hushkit.veil.publisher.service import Registration, run_service
+
+    plan = Plan(
+        mode="gateway",
+        name=name,
+        include=include or (),
+        no_mutate=no_mutate or (),
+        downloads=downloads,
+        description=description,
+        exit_links=exit_link or (),
+        tls_ca=tls_ca,
+    )
+    tls = ServerTls.from_flags(tls_cert, tls_key)
+    run_service(origin, plan, Registration(key, server, tls_ca), listen, tls, public_url)
+
+
+@app.command()
+def remote(
+    source: Annotated[str, typer.Argument(metavar="DIR_OR_ORIGIN", help="A folder, or an app.")],
+    name: Name,
+    key: Key,
+    server: Server,
+    listen: ListenFlag = "127.0.0.1:7310",
+    public_url: PublicUrl = None,
+    include: Include = None,
+    max_visitors: Annotated[int, typer.Option(min=1, max=1000, help="Refuse any more.")] = 8,
+    warm: Annotated[int, typer.Option(min=0, help="Browser contexts to keep ready.")] = 2,
+    idle: Annotated[
+        int, typer.Option(min=1, metavar="SECONDS", help="End a visit that is unused this long.")
+    ] = 300,
+    description: Description = None,
+    exit_link: ExitLink = None,
+    tls_cert: TlsCertFlag = None,
+    tls_key: TlsKeyFlag = None,
+    tls_ca: TlsCaFlag = None,
+) -> None:
+    """Run a site in a browser here, and send visitors only pictures of it (DOM hiding)."""
+    from hushkit.veil.publisher.dynamic import Plan
+    from hushkit.veil.publisher.service import Registration, run_service
+
+    plan = Plan(
+        mode="remote",
+        name=name,
+        include=include or (),
+        description=description,
+        exit_links=exit_link or (),
+        max_visitors=max_visitors,
+        warm=warm,
+        idle_seconds=idle,
+    )
+    tls = ServerTls.from_flags(tls_cert, tls_key)
+    run_service(source, plan, Registration(key, server, tls_ca), listen, tls, public_url)
 
 
 @app.command()
@@ -239,19 +372,24 @@ def preview(
     exit_link: ExitLink = None,
 ) -> None:
     """Compile a site and serve it from a temporary blinding server."""
-    site = veil.compile_site(
-        source,
-        name=name,
-        include=include or (),
-        feedback=feedback,
-        no_mutate=no_mutate or (),
-        cache=cache,
-        downloads=downloads,
-        description="The site being previewed",
-        exit_links=exit_link or (),
-    )
-    sys.stderr.write(_findings_text(site.findings))
-    with veil.preview(site, listen=listen) as url:
+    from hushkit.veil.publisher.dynamic import trial
+
+    with ExitStack() as stack:
+        served = trial(
+            source,
+            mode.value,
+            feedback=feedback,
+            cache=cache,
+            name=name,
+            include=include or (),
+            no_mutate=no_mutate or (),
+            downloads=downloads,
+            description="The site being previewed",
+            exit_links=exit_link or (),
+        )
+        site = stack.enter_context(served).site
+        sys.stderr.write(_findings_text(site.findings))
+        url = stack.enter_context(veil.preview(site, listen=listen))
         endings = {signal.SIGINT, signal.SIGTERM}
         for number in endings:
             signal.signal(number, lambda *_: sys.exit(0))
@@ -266,6 +404,9 @@ def audit(
     source: Source,
     name: Annotated[str | None, typer.Option(help="The site's name.")] = None,
     mode: ModeFlag = Mode.STATIC,
+    login: Annotated[
+        list[str] | None, _many("--login", "FIELD=VALUE", "Send the first page's form with this.")
+    ] = None,
     browser: Annotated[BrowserName, typer.Option(help="The browser.")] = BrowserName.CHROMIUM,
     start: Annotated[str | None, typer.Option(metavar="PATH", help="The first page.")] = None,
     pages: Annotated[int, typer.Option(min=1, max=200, help="How many pages to visit.")] = 4,
@@ -284,6 +425,8 @@ def audit(
     report = veil.audit_site(
         source,
         name=name,
+        mode=mode.value,
+        login=dict(_pairs(login or [], "--login username=ada")),
         browser=browser.value,
         start=start,
         pages=pages,

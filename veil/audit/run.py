@@ -1,7 +1,7 @@
 """Run an audit: two visits in two fresh profiles, and one search of each."""
 
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from urllib.parse import unquote, urljoin, urlsplit
@@ -11,6 +11,7 @@ from hushkit.common.errors import UsageError
 from hushkit.common.net.address import Address, is_loopback
 from hushkit.common.net.relay import Relay
 from hushkit.veil.audit.browser import Browser
+from hushkit.veil.audit.dynamic import RemoteVisitor, sign_in
 from hushkit.veil.audit.pictures import Pixels, decode, pixel_difference
 from hushkit.veil.audit.report import AuditReport, PageResult, Trace, Visit
 from hushkit.veil.audit.search import Marker, Search
@@ -20,9 +21,10 @@ from hushkit.veil.audit.visitor import PlainVisitor, VeilVisitor
 from hushkit.veil.compiler.feedback import Blocked
 from hushkit.veil.compiler.intake import is_url
 from hushkit.veil.compiler.report import THIRD_PARTY
-from hushkit.veil.compiler.site import Site, compile_site
+from hushkit.veil.compiler.site import Site
 from hushkit.veil.formats.root import HTML, find, key_of, url_of
 from hushkit.veil.publisher.client import naming_warnings
+from hushkit.veil.publisher.dynamic import trial
 from hushkit.veil.publisher.preview import preview
 
 DEFAULT_NAME = "audited-site.example"
@@ -67,6 +69,8 @@ def audit_site(
     source: str | Path,
     *,
     name: str | None = None,
+    mode: str = "static",
+    login: Mapping[str, str] | None = None,
     browser: str = "chromium",
     start: str | None = None,
     pages: int = 4,
@@ -84,17 +88,14 @@ def audit_site(
     if any(len(marker.text) < 4 for marker in given):
         raise UsageError("a marker of under four characters would be found everywhere")
     include = [include] if isinstance(include, str) else list(include)
-    site = compile_site(
-        source,
-        name=name or _default_name(source),
-        include=include,
-        feedback=feedback,
-        no_mutate=no_mutate,
-        cache=cache,
-    )
-    path = _first_page(site, source, start)
+    name, login = name or _default_name(source), login or {}
+    given += [Marker("typed", text) for text in login.values() if len(text) >= _SHORTEST_MARKER]
     tour = Tour()
     with ExitStack() as stack:
+        options = {"name": name, "include": include, "no_mutate": no_mutate}
+        served = stack.enter_context(trial(source, mode, feedback=feedback, cache=cache, **options))
+        site = served.site
+        path = _first_page(site, source, start)
         shell = Address.parse(urlsplit(stack.enter_context(preview(site))).netloc)
         note(f"visiting {site.name} plainly in {browser}")
         profile = _Profile(browser, stack)
@@ -106,6 +107,7 @@ def audit_site(
             with profile.launch(hosts) as running:
                 visitor = PlainVisitor(running)
                 visitor.go(urljoin(url, path))
+                sign_in(visitor, login)
                 plain_pages = tour.explore(visitor, pages)
                 wanted = list(dict.fromkeys([*given, *_markers(site, tour, plain_pages)]))
                 pictures = _pictures(site, plain_pages)
@@ -117,8 +119,10 @@ def audit_site(
         note("visiting it through Veil")
         profile = _Profile(browser, stack)
         with _recorded(shell, profile) as host, profile.launch([host]) as running:
-            veiled = VeilVisitor(running, f"http://{host}/", random_word())
+            arrival = (running, f"http://{host}/", random_word())
+            veiled = RemoteVisitor(*arrival, served) if served.remote else VeilVisitor(*arrival)
             veiled.go(site.name + path)
+            sign_in(veiled, login)
             veil_pages = tour.repeat(veiled)
             blocked = [Blocked(**item) for item in veiled.blocked()]
             search = Search([*wanted, Marker("password", veiled.password)], pictures)
@@ -178,7 +182,7 @@ def _first_page(site: Site, source: str | Path, start: str | None) -> str:
     if start is None and is_url(source):
         start = urlsplit(str(source))._replace(scheme="", netloc="").geturl()
     url = urljoin(f"{origin}/", start or "")
-    if find(key_of(url, site.name), root.entries, root.redirects) is None:
+    if root.entries and find(key_of(url, site.name), root.entries, root.redirects) is None:
         if start is not None:
             raise UsageError(f"the site has no page at {start}")
         own = (key for key, entry in root.entries.items() if entry.type == HTML and key[0] == "/")

@@ -77,7 +77,7 @@ def shell_document(server_key: bytes, idle_lock: float, exit_url: str) -> Docume
     script = (
         f"{{const SETTINGS = {_literal(settings)};(() => {{{join_modules('shell/main.js')}}})()}}"
     )
-    style = _read("shell/shell.css")
+    style = _read("shell/shell.css") + _read("remote/screen.css")
     body = _read("shell/shell.html").replace("/* style */", style).replace("/* script */", script)
     policy = (
         f"default-src 'none'; script-src {_digest(script)}; style-src {_digest(style)}; "

@@ -35,7 +35,7 @@ from hushkit.veil.formats.root import (
     url_of,
 )
 
-_COMPILERS = {HTML: compile_html, CSS: compile_css, SCRIPT: compile_script}
+COMPILERS = {HTML: compile_html, CSS: compile_css, SCRIPT: compile_script}
 
 
 @dataclass(frozen=True)
@@ -157,7 +157,7 @@ class _Compiler:
         if key in self.entries:
             return
         file = self._intake.files[key]
-        if file.type not in _COMPILERS:
+        if file.type not in COMPILERS:
             self.entries[key] = Entry(self._store(file.content), file.type)
             return
         inherited = "windows-1252" if file.type == HTML else self._page_encoding
@@ -166,7 +166,7 @@ class _Compiler:
             self._page_encoding = encoding
         references = References(self._intake, key, text)
         try:
-            compiled = _COMPILERS[file.type](text, references).encode()
+            compiled = COMPILERS[file.type](text, references).encode()
         except RecursionError:
             raise UsageError(f"{key.lstrip('/')} is nested too deeply to compile") from None
         if len(compiled) > MAX_OBJECT_BYTES:

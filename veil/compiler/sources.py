@@ -42,7 +42,7 @@ _TYPES = mimetypes.MimeTypes().types_map[True] | {
     ".woff2": "font/woff2",
     ".xhtml": HTML,
 }
-_SYNONYMS = {
+SYNONYMS = {
     "application/javascript": SCRIPT,
     "application/x-javascript": SCRIPT,
     "application/xhtml+xml": HTML,
@@ -137,7 +137,7 @@ def _receive(response: http.client.HTTPResponse, url: str) -> File | str:
     kind = response.headers.get_content_type() if response.headers["Content-Type"] else None
     if kind in (None, UNKNOWN_TYPE) or not kind.replace("/", "").translate(_PUNCTUATION).isalnum():
         kind = type_by_name(urlsplit(url).path)
-    return File(content, _SYNONYMS.get(kind, kind), response.headers.get_content_charset())
+    return File(content, SYNONYMS.get(kind, kind), response.headers.get_content_charset())
 
 
 _PUNCTUATION = str.maketrans("", "", ".+-_")

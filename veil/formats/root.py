@@ -49,6 +49,24 @@ class Entry(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
     mutate: bool = True
 
 
+LiveMode = Literal["forward", "gateway", "remote"]
+
+
+class Live(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
+    """What visitors are told of a dynamic site, which has no entries."""
+
+    mode: LiveMode
+    key: Hash | None = None
+    """The X25519 key of the publisher's gateway or remote browser."""
+
+
+class Upstream(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
+    """Where the server forwards to: the first origin, and for files the others."""
+
+    origins: Annotated[list[str], msgspec.Meta(min_length=1, max_length=64)]
+    no_mutate: list[str] = []
+
+
 class Options(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
     cache: bool = False
     downloads: bool = False
@@ -57,15 +75,17 @@ class Options(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
     aliases: list[str] = []
     """Other origins under which the site refers to itself."""
     exit_links: list[str] = []
+    live: Live | None = None
 
 
-class Root(msgspec.Struct, forbid_unknown_fields=True):
+class Root(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
     format: Literal[1]
     name: str
     options: Options
     entries: Annotated[dict[str, Entry], msgspec.Meta(max_length=MAX_FILES)]
     redirects: Annotated[dict[str, str], msgspec.Meta(max_length=MAX_FILES)]
     objects: dict[Hash, Size]
+    upstream: Upstream | None = None
 
     def __post_init__(self) -> None:
         used = {digest for entry in self.entries.values() for digest in (entry.hash, entry.source)}

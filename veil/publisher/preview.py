@@ -18,6 +18,8 @@ def preview(site: Site, *, listen: str = "127.0.0.1:0") -> Iterator[str]:
         key = Path(folder, "publisher.key")
         publisher = f"{site.name}={generate_key(key)}"
         flags = ["--state", f"{folder}/state", "--listen", listen, "--publisher", publisher]
+        for origin in site._root.upstream.origins if site._root.upstream else []:
+            flags += ["--allow-origin", f"{site.name}={origin}"]
         with Child(hushkit_command("veil", "serve", *flags), name="the blinding server") as server:
             url = server.wait_until_listening()
             publish(site, key=key, server=url)

@@ -10,11 +10,13 @@ import msgspec
 from aiohttp import web
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
+from hushkit.common.net.tls import client_context
 from hushkit.veil.browser.documents import Document, cage_document, shell_document
 from hushkit.veil.formats import orders
 from hushkit.veil.formats.keys import load_public_key
 from hushkit.veil.formats.visits import MAX_REQUEST_BYTES
 from hushkit.veil.server.catalog import Catalog
+from hushkit.veil.server.forwarding.routes import Forwarding
 from hushkit.veil.server.pools import Pools
 from hushkit.veil.server.publishers import Publishers
 from hushkit.veil.server.store import Store
@@ -29,10 +31,13 @@ class Settings(msgspec.Struct, kw_only=True):
     state: str
     publishers: dict[str, str]
     """The file of each name's public key."""
+    origins: dict[str, list[str]] = {}
+    """Where each name's visitors may be forwarded."""
     idle_lock: float = IDLE_LOCK_SECONDS
     exit_url: str = EXIT_URL
     tls_cert: str | None = None
     tls_key: str | None = None
+    tls_ca: str | None = None
 
 
 class Worker:
@@ -44,13 +49,17 @@ class Worker:
         self.reload_keys()
         self._store = store = Store(Path(settings.state))
         self._pools = Pools(store)
-        self._visitors = Visitors(store.key, Catalog(store, self._keys), self._pools)
+        catalog = Catalog(store, self._keys)
+        self._visitors = Visitors(store.key, catalog, self._pools)
+        tls = client_context(Path(settings.tls_ca) if settings.tls_ca else None)
+        forwarding = Forwarding(store.key, catalog, settings.origins, tls, self._visitors.counts)
         self._tasks: set[asyncio.Task[None]] = set()
-        publishers = Publishers(store, self._keys, self._prepare)
+        publishers = Publishers(store, self._keys, self._prepare, forwarding.check)
         public_key = store.key.public_key().public_bytes_raw()
         shell = shell_document(public_key, settings.idle_lock, settings.exit_url)
         self.app = web.Application(client_max_size=MAX_REQUEST_BYTES)
         self.app.cleanup_ctx.append(self._background)
+        forwarding.add_to(self.app)
         self.app.add_routes(
             [
                 web.post("/v1/b", self._visitors.handle),

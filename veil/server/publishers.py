@@ -12,7 +12,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 from hushkit.common.errors import PeerError
 from hushkit.veil.formats import orders
 from hushkit.veil.formats.orders import Answer, Order, Publish, Unpublish, Upload
-from hushkit.veil.formats.root import MAX_ROOT_BYTES
+from hushkit.veil.formats.root import MAX_ROOT_BYTES, Root
 from hushkit.veil.server.store import Store
 
 _ORDERS_AT_ONCE = 4
@@ -26,10 +26,12 @@ class Publishers:
         store: Store,
         keys: Mapping[str, Ed25519PublicKey],
         on_published: Callable[[str], None],
+        check_origins: Callable[[Root], None],
     ) -> None:
         self._store = store
         self._keys = keys
         self._on_published = on_published
+        self._check_origins = check_origins
         self._server = store.key.public_key().public_bytes_raw()
         self._room = asyncio.Semaphore(_ORDERS_AT_ONCE)
 
@@ -58,6 +60,7 @@ class Publishers:
         if isinstance(action, Publish):
             if len(signed) > MAX_ROOT_BYTES:
                 raise PeerError("the root is larger than 32 MiB")
+            self._check_origins(action.root)
             return Answer(missing=self._store.publish(action, signed))
         if isinstance(action, Upload):
             self._store.upload(order.name, action.objects)

@@ -12,6 +12,8 @@ export const context = {
   /** @type {() => string} */
   base: () => context.url.href,
   site: "",
+  /** Whether the site has a server to send requests to. */
+  forwards: false,
   /** @type {string[]} */
   aliases: [],
 };

@@ -1,5 +1,6 @@
 // Links and forms, which act through the shell once the page's own handlers have had their say.
 
+import { encodeForm } from "../forwarding/requests.js";
 import { written } from "./attributes.js";
 import { context, define, isLocal, reportBlocked, resolve, tryResolve, wrapMethod } from "./context.js";
 import { frameNamed, moveFrame } from "./frames.js";
@@ -57,8 +58,9 @@ function replaceDefault(event, act) {
  * @param {URL} url
  * @param {string | null} given the `target` attribute
  * @param {string} [method]
+ * @param {Destination["form"]} [form]
  */
-function go(url, given, method) {
+function go(url, given, method, form) {
   const name = given ?? document.querySelector("base")?.target ?? "";
   const frame = frameNamed(name);
   if (frame && !method && url.origin === context.url.origin) {
@@ -66,7 +68,7 @@ function go(url, given, method) {
     return;
   }
   const own = name === "" || name === "_self" || name === window.name || (window.parent === window);
-  navigate(url, { target: own ? "self" : name === "_parent" ? "parent" : "top", method });
+  navigate(url, { target: own ? "self" : name === "_parent" ? "parent" : "top", method, form });
 }
 
 /**
@@ -115,6 +117,10 @@ function submit(form, button) {
   const url = resolve(setting("action") || context.url);
   if (url.protocol === "javascript:") return navigate(url);
   if (setting("method")?.toLowerCase() === "post") {
+    if (context.forwards) {
+      const encoding = encodeForm(new FormData(form, button), setting("enctype"));
+      return void encoding.then((encoded) => go(url, setting("target"), "POST", encoded));
+    }
     reportBlocked(url, "a published copy has no server to post a form to");
     return go(url, setting("target"), "POST");
   }

@@ -17,8 +17,8 @@ import { installNetwork, veilFetch } from "./network.js";
 import { walkRenderer } from "./renderer.js";
 import { addressOf, hold, linkedText, obtain, obtainImports, releaseResources } from "./resources.js";
 import { takeCycleMap, textOf, walkResources } from "./resources.js";
-import { installStorage } from "./storage.js";
 import { forbidScrollAnchors, installStyles } from "./styles.js";
+import { acceptChanges, installStorage } from "./storage.js";
 import { installWatch, watchDocument } from "./watch.js";
 import { installWindows } from "./windows.js";
 import { installWorkers } from "./workers.js";
@@ -88,6 +88,7 @@ async function markupFor({ markup, resources }) {
 /** @param {Start} start */
 async function begin(start) {
   Object.assign(context, { url: new URL(start.url), site: start.site, aliases: start.options.aliases ?? [] });
+  context.forwards = !!start.options.live;
   hold(start.resources);
   installStorage(start.storage);
   installLocation(start);
@@ -157,6 +158,7 @@ function leave() {
 
 addEventListener("message", ({ source, data, ports }) => {
   if (source !== realParent || data !== "start" || context.channel) return;
-  context.channel = new Channel(ports[0], { start: begin, traverse, leave, frameLoaded, frameMoved: moveFrame });
+  const handlers = { start: begin, traverse, leave, frameLoaded, frameMoved: moveFrame, stored: acceptChanges };
+  context.channel = new Channel(ports[0], handlers);
 });
 realParent.postMessage("veil:blank", "*");

@@ -1,5 +1,6 @@
 // `fetch`, `XMLHttpRequest` and `import()`, answered from the site's root: the paper's AJAX map.
 
+import { forward } from "../forwarding/requests.js";
 import { context, define, isLocal, reportBlocked, resolve, scope, wrapMethod } from "./context.js";
 import { resolveSpecifier } from "./import-map.js";
 import { addressOf, blobAddress, heldResource, loadExact, obtain } from "./resources.js";
@@ -9,7 +10,8 @@ export const nativeFetch = fetch.bind(globalThis);
 const NO_SERVER = "a published copy has no server to send this to";
 
 /**
- * @typedef {{status: number, statusText: string, url: string, type: string, bytes: Bytes}} Answer
+ * @typedef {{status: number, statusText: string, url: string, type: string, bytes: Bytes,
+ *   headers?: Headers, redirected?: boolean}} Answer
  * @param {URL} url
  * @param {string} method
  * @param {Resource | undefined} resource
@@ -32,9 +34,11 @@ const isRead = (method) => method === "GET" || method === "HEAD";
 
 /**
  * @param {URL} url
- * @param {string} method
+ * @param {Request} request
  */
-async function answer(url, method) {
+async function answer(url, request) {
+  if (context.forwards) return forward(url, request);
+  const { method } = request;
   if (!isRead(method)) reportBlocked(url, NO_SERVER);
   const resource = isRead(method) ? await loadExact(url).catch(() => null) : undefined;
   return resource === null ? null : answerWith(url, method, resource);
@@ -44,13 +48,14 @@ async function answer(url, method) {
 export async function veilFetch(input, init) {
   const request = new Request(input, init);
   if (/^(data|blob):/.test(request.url)) return nativeFetch(request);
-  const found = await answer(resolve(request.url), request.method);
+  const found = await answer(resolve(request.url), request);
   request.signal.throwIfAborted();
   if (!found) throw new TypeError("Failed to fetch");
-  const headers = { "Content-Type": found.type, "Content-Length": String(found.bytes.length) };
+  const headers = found.headers ?? { "Content-Type": found.type, "Content-Length": String(found.bytes.length) };
   const { status, statusText } = found;
-  const response = new Response(found.bytes, { status, statusText, headers });
+  const response = new Response([204, 205, 304].includes(status) ? null : found.bytes, { status, statusText, headers });
   define(response, "url", found.url);
+  define(response, "redirected", !!found.redirected);
   return response;
 }
 
@@ -58,7 +63,7 @@ const NativeRequest = XMLHttpRequest;
 
 /** Once the answer is here, the browser reads it from a blob and so does all else as usual. */
 class VeilRequest extends NativeRequest {
-  /** @type {{method: string, url: URL, async: boolean} | null} */
+  /** @type {{method: string, url: URL, async: boolean, headers: Headers} | null} */
   #wish = null;
   /** @type {Answer | null} */
   #answer = null;
@@ -67,10 +72,26 @@ class VeilRequest extends NativeRequest {
   /** @type {(method: string, url: string | URL, async?: boolean) => void} */
   open(method, url, async = true) {
     const local = /^(data|blob):/.test(String(url)) && isLocal(String(url));
-    this.#wish = local ? null : { method: method.toUpperCase(), url: resolve(url), async };
+    this.#wish = local ? null : { method: method.toUpperCase(), url: resolve(url), async, headers: new Headers() };
     this.#answer = null;
     this.#waiting = false;
     super.open(method, local ? url : "data:,", async);
+  }
+
+  /** @type {(name: string, value: string) => void} */
+  setRequestHeader(name, value) {
+    super.setRequestHeader(name, value);
+    this.#wish?.headers.append(name, value);
+  }
+
+  /** @param {string} name */
+  getResponseHeader(name) {
+    return super.status && this.#answer?.headers ? this.#answer.headers.get(name) : super.getResponseHeader(name);
+  }
+
+  getAllResponseHeaders() {
+    const headers = super.status && this.#answer?.headers;
+    return headers ? [...headers].map(([name, value]) => `${name}: ${value}\r\n`).join("") : super.getAllResponseHeaders();
   }
 
   /** @param {any} [body] */
@@ -79,7 +100,8 @@ class VeilRequest extends NativeRequest {
     if (!wish) return super.send(body);
     if (wish.async) {
       this.#waiting = true;
-      answer(wish.url, wish.method).then((found) => {
+      const { method, headers } = wish;
+      answer(wish.url, new Request("data:,", { method, headers, body: isRead(method) ? null : body })).then((found) => {
         if (this.#wish === wish && this.#waiting) this.#deliver(found, true);
       });
       return;
@@ -170,9 +192,9 @@ export function installNetwork() {
     const type = response.headers.get("Content-Type") ?? "";
     return new Blob([await response.arrayBuffer()], { type });
   });
-  wrapMethod(scope.Navigator?.prototype, "sendBeacon", (_, __, [url]) => {
-    reportBlocked(url, NO_SERVER);
-    return false;
+  wrapMethod(scope.Navigator?.prototype, "sendBeacon", (_, __, [url, body]) => {
+    veilFetch(url, { method: "POST", body }).catch(() => {});
+    return context.forwards;
   });
   // The cage's policy does not cover WebRTC. The rest would throw, where scripts test for absence.
   const absent = /^(webkit)?RTC|^(indexedDB|caches|cookieStore|SharedWorker|navigation|Notification)$/;

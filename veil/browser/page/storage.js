@@ -73,6 +73,11 @@ function writeCookie(line) {
   }
 }
 
+/** @param {Change[]} changes the cookies that a dynamic site's server has set */
+export function acceptChanges(changes) {
+  for (const change of changes) applyChange(areas, change);
+}
+
 /** @param {Areas} stored */
 export function installStorage(stored) {
   areas = stored;

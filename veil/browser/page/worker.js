@@ -28,6 +28,7 @@ async function start(event) {
   event.stopImmediatePropagation();
   const { url, entry, site, aliases, resources, isModule } = event.data;
   Object.assign(context, { channel: new Channel(event.ports[0], {}), url: new URL(url), site, aliases });
+  context.forwards = event.data.forwards;
   hold(resources);
   installNetwork();
   const facade = new Proxy(scope, {

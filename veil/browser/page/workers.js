@@ -62,6 +62,7 @@ class VeilWorker extends EventTarget {
     const { port1, port2 } = new MessageChannel();
     new Channel(port1, {
       load: (request) => context.channel.call("load", request),
+      forward: (request) => context.channel.call("forward", request),
       blocked: ({ url, reason }) => reportBlocked(url, reason),
       spoke: () => (this.#replay = null),
       absent: (urls) => this.#startOver(worker, urls),
@@ -76,7 +77,7 @@ class VeilWorker extends EventTarget {
       // The cause may be a script that a fresh start will have.
       setTimeout(relay, this.#replay ? 100 : 0);
     };
-    worker.postMessage({ ...start, site: context.site, aliases: context.aliases }, [port2]);
+    worker.postMessage({ ...start, site: context.site, aliases: context.aliases, forwards: context.forwards }, [port2]);
     for (const [message, transfer] of this.#unsent.splice(0)) this.postMessage(message, transfer);
   }
 

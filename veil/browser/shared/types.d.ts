@@ -11,6 +11,7 @@ interface SiteOptions {
   downloads?: boolean;
   aliases?: string[];
   exit_links?: string[];
+  live?: { mode: "forward" | "gateway" | "remote"; key?: string };
 }
 
 /** A file of a site, decrypted and checked. */
@@ -20,6 +21,9 @@ interface Resource {
   type: string;
   refs: string[];
   bytes: Bytes;
+  /** Of a dynamic site's page: its HTTP status, and the name to save it under. */
+  status?: number;
+  name?: string | null;
 }
 
 type AreaName = "local" | "session" | "cookies" | "sessionCookies";
@@ -53,4 +57,15 @@ interface Destination {
   replace?: boolean;
   target?: "self" | "parent" | "top";
   method?: string;
+  form?: Pick<Submission, "headers" | "body">;
+  /** The address of the page that is being left. */
+  from?: string;
+}
+
+/** A form or a script's request, on its way to a dynamic site. */
+interface Submission {
+  url: string;
+  method: string;
+  headers: string[][];
+  body: Bytes;
 }

@@ -39,7 +39,7 @@ export class Bridge {
   /**
    * @param {MessagePort} port
    * @param {Host} host
-   * @param {import("./loader.js").Loader} loader
+   * @param {import("../forwarding/loader.js").SiteLoader} loader
    * @param {{bridge: Bridge, id: number, origin: string}} [parent]
    */
   constructor(port, host, loader, parent) {
@@ -56,7 +56,8 @@ export class Bridge {
     this.channel = new Channel(port, {
       load: ({ urls, exact }) => this.#load(urls.map(String), exact === true),
       store: (change) => host.vault.change(this.#scope, change),
-      navigate: (destination) => this.#navigate(destination),
+      navigate: (destination) => this.#navigate(loader.announce(destination)),
+      forward: (request) => this.#forward(request),
       record: ({ place, replace, from }) => parent || host.record(place, replace, from),
       go: (delta) => history.go(Number(delta)),
       frame: (request) => this.#openFrame(request),
@@ -85,13 +86,21 @@ export class Bridge {
    * @param {string[]} urls
    * @param {boolean} exact
    */
-  async #load(urls, exact) {
+  async #load(urls, exact, isPage = false) {
     try {
-      return await this.#loader.load(urls, exact);
+      return await (isPage ? this.#loader.loadPage(urls[0]) : this.#loader.load(urls, exact));
     } catch (error) {
       if (error instanceof Problem) ask("Part of the page did not load", explain(error));
       throw error;
     }
+  }
+
+  /** @param {Submission & {from: string, follow: boolean}} request */
+  async #forward(request) {
+    if (this.#scope !== this.#loader.site) return null;
+    const { answer, changes } = await this.#loader.fetch(request);
+    this.channel.tell("stored", changes);
+    return answer;
   }
 
   /** @param {Destination} destination */
@@ -113,7 +122,7 @@ export class Bridge {
       this.channel.tell("frameLoaded", id);
       return;
     }
-    const resources = markup === undefined ? await this.#load([url], false).catch(() => []) : [];
+    const resources = markup === undefined ? await this.#load([url], false, true).catch(() => []) : [];
     // The origin is that of the file that was found, whatever the frame's parent claims.
     const address = new URL(resources[0]?.url ?? url);
     address.hash = new URL(url).hash;

@@ -60,11 +60,11 @@ async function send(keys, name, inUrl, cache) {
 }
 
 /**
- * @param {Keys} keys
+ * @param {Pick<Keys, "response">} keys
  * @param {Bytes} name
  * @param {Bytes} sealed
  */
-async function open(keys, name, sealed) {
+export async function open(keys, name, sealed) {
   const plain = await unseal(keys.response, sealed, name).catch(() => {
     throw new Problem(TAMPERED);
   });
@@ -106,9 +106,7 @@ export class Loader {
    * @returns {Promise<Resource[]>} those that exist, and what they need
    */
   async load(urls, exact = false) {
-    // A mutated object must not stand in for the exact one.
-    const known = new Map(exact ? [] : [...this.objects].slice(-HELD_NAMED));
-    const held = [...known.keys()].map((id) => id.slice(0, HELD_PREFIX));
+    const { known, held } = this.holdings(exact);
     const cache = this.#keys.record !== null;
     const request = { type: "load", site: this.site, urls, exact, cache, held };
     const { header, bodies } = await exchange(this.#keys, request);
@@ -121,6 +119,26 @@ export class Loader {
     const wanted = [...new Set(listed.map(({ id }) => id))];
     const absent = wanted.filter((id) => !bodies.has(id) && !known.has(id));
     for (const [id, bytes] of await this.#fetchApart(absent, exact)) bodies.set(id, bytes);
+    return this.assemble(listed, bodies, known, exact);
+  }
+
+  /**
+   * The objects that need not be sent again. A mutated one must not stand in for an exact one.
+   * @param {boolean} exact
+   */
+  holdings(exact) {
+    const known = new Map(exact ? [] : [...this.objects].slice(-HELD_NAMED));
+    return { known, held: [...known.keys()].map((id) => id.slice(0, HELD_PREFIX)) };
+  }
+
+  /**
+   * @param {(Resource & {id: string})[]} listed
+   * @param {Map<string, Bytes>} bodies
+   * @param {Map<string, Bytes>} known
+   * @param {boolean} exact
+   * @returns {Resource[]}
+   */
+  assemble(listed, bodies, known, exact) {
     const resources = listed.map(({ asked, url, type, refs, id }) => {
       const bytes = bodies.get(id) ?? known.get(id);
       if (!bytes) throw new Problem("The site has just been updated. Try again.");

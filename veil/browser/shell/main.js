@@ -32,7 +32,7 @@ function makeCage() {
   /** @type {(message: string, ports?: MessagePort[]) => void} */
   const send = (message, ports = []) =>
     void ready.then(() => frame.contentWindow?.postMessage(message, "*", ports));
-  return { frame, send };
+  return { frame, send, used: false };
 }
 
 function emptyCage() {
@@ -58,8 +58,9 @@ function showPage() {
   byId("door").hidden = byId("directory").hidden = true;
   byId("directory").replaceChildren();
   byId("address").value = byId("message").textContent = "";
-  cage.frame.inert = false;
-  cage.frame.focus();
+  const stub = byId("keyboard");
+  cage.frame.inert = !!byId("screen");
+  (stub ?? cage.frame).focus();
 }
 
 function resume() {
@@ -73,7 +74,9 @@ const view = {
   loading: () => (state.state = "loading"),
   show(port) {
     pageLoaded = false;
-    cage.send("open", [port]);
+    if (port) cage.send("open", [port]);
+    else if (cage.used) emptyCage();
+    cage.used = !!port;
     showPage();
   },
   loaded() {

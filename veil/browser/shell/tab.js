@@ -1,11 +1,12 @@
 // One unlocked session: its pages and their history. The browser's own history gets only integers,
 // whose meaning is in this object and ends with it.
 
+import { SiteLoader } from "../forwarding/loader.js";
+import { Screen } from "../remote/screen.js";
 import { touch } from "../shared/heap.js";
 import { Bridge, canShow, fileName } from "./bridge.js";
 import { ask, askToLeave, askToSave } from "./dialogs.js";
 import { exercise } from "./keys.js";
-import { Loader } from "./loader.js";
 import { Problem, explain } from "./problem.js";
 import { Vault } from "./vault.js";
 
@@ -13,7 +14,7 @@ import { Vault } from "./vault.js";
  * @typedef {Place & {document: object}} Entry entries of one `document` need no loading
  * @typedef {object} View
  * @property {() => void} loading
- * @property {(port: MessagePort) => void} show
+ * @property {(port: MessagePort | null) => void} show without a port, the cage is not used
  * @property {() => void} loaded
  * @property {() => void} settled a load ended and changed nothing
  * @property {() => void} left
@@ -28,9 +29,9 @@ export class Tab {
   #nextNumber = crypto.getRandomValues(new Uint32Array(1))[0];
   /** @type {Entry | null} */
   #current = null;
-  /** @type {Bridge | null} */
+  /** @type {Bridge | Screen | null} */
   #bridge = null;
-  /** @type {Loader | null} */
+  /** @type {SiteLoader | null} */
   #loader = null;
   #attempts = 0;
   #view;
@@ -56,32 +57,36 @@ export class Tab {
   async open(url, how = "push") {
     const attempt = ++this.#attempts;
     const site = url.hostname;
-    const loader = this.#loader?.site === site ? this.#loader : new Loader(this.keys, site);
+    const loader = this.#loader?.site === site ? this.#loader : new SiteLoader(this.keys, site, this.vault);
     const asked = `https://${site}${url.pathname}${url.search}`;
     this.#view.loading();
-    const resources = await loader.load([asked]).catch((error) => {
+    const resources = await loader.loadPage(asked).catch((error) => {
       if (attempt === this.#attempts) throw error;
       return [];
     });
     if (attempt !== this.#attempts) return;
     const [page] = resources;
     if (!page) throw new Problem(`${site} has no page at ${url.pathname}. Check the address.`);
+    if (page.status === 204 || page.status === 205) return this.#view.settled();
     if (new URL(page.url).hostname !== site || !canShow(page)) {
       this.#view.settled();
       if (this.leadsOut(new URL(page.url), loader)) return;
-      const [file] = loader.options.downloads ? await loader.load([asked], true) : [page];
-      askToSave(fileName(page.url), file.bytes.slice(), !!loader.options.downloads);
+      const [file] = loader.options.downloads && !loader.forwards ? await loader.load([asked], true) : [page];
+      askToSave(page.name ?? fileName(page.url), file.bytes.slice(), !!loader.options.downloads);
       return;
     }
     await this.#leavePage();
     if (attempt !== this.#attempts) return;
     if (loader !== this.#loader) this.#loader?.scrub();
     this.#loader = loader;
-    const entry = typeof how === "object" ? how : { url: page.url + url.hash, document: {} };
+    const address = page.url.includes("#") ? page.url : page.url + url.hash;
+    const entry = typeof how === "object" ? how : { url: address, document: {} };
+    // A dynamic site may redirect where it did not before.
+    if (loader.forwards) entry.url = address;
     this.#enter(entry, typeof how === "object" ? null : how);
     const { port1, port2 } = new MessageChannel();
-    this.#bridge = new Bridge(port1, this.#host(), loader);
-    this.#view.show(port2);
+    this.#bridge = loader.isRemote ? new Screen(this.keys, this.#host(), loader) : new Bridge(port1, this.#host(), loader);
+    this.#view.show(loader.isRemote ? null : port2);
     await this.#bridge.start({ url: entry.url, state: entry.state, scroll: entry.scroll }, resources);
   }
 

@@ -1,0 +1,164 @@
+// A loader for any site. It learns from the root that a site is dynamic, and then sends calls.
+
+import { seal, utf8 } from "../shell/crypto.js";
+import { Loader, open } from "../shell/loader.js";
+import { Problem } from "../shell/problem.js";
+import { cookiesToSend, keepCookies } from "./cookies.js";
+import { openSession } from "./session.js";
+
+const MAX_UPLOAD_BYTES = 32 << 20;
+const LEAST_CALL_BYTES = 4096;
+const STALE = 409;
+const ACCEPT_PAGE = "text/html,application/xhtml+xml,application/xml;q=0.9,*/*;q=0.8";
+const NO_ANSWER = "The site did not answer. If you sent a form, it may or may not have arrived.";
+/** @type {Record<string, string>} */
+const FAILURES = {
+  unreachable: NO_ANSWER,
+  "too large": "That page or file is too large for Veil.",
+  redirects: "The site keeps redirecting, and never gives a page.",
+  403: "This server no longer forwards to that site.",
+  502: NO_ANSWER,
+  503: "The site is very busy. Please try again in a moment.",
+};
+
+/**
+ * The layout and the sizes of `VisitorKeys.seal`.
+ * @param {object} header
+ * @param {Bytes} body
+ */
+function padded(header, body) {
+  const text = utf8(JSON.stringify(header));
+  const size = Math.max(LEAST_CALL_BYTES, 4 + text.length + body.length);
+  const step = 2 ** (Math.ceil(Math.log2(size)) - 3);
+  const plain = new Uint8Array(Math.ceil(size / step) * step);
+  new DataView(plain.buffer).setUint32(0, text.length);
+  plain.set(text, 4);
+  plain.set(body, 4 + text.length);
+  return plain;
+}
+
+export class SiteLoader extends Loader {
+  #keys;
+  #vault;
+  /** @type {Promise<import("./session.js").Session> | null} */
+  #session = null;
+  /** @type {Submission | null} */
+  #submission = null;
+  #referrer = "";
+
+  /**
+   * @param {import("../shell/keys.js").Keys} keys
+   * @param {string} site
+   * @param {import("../shell/vault.js").Vault} vault
+   */
+  constructor(keys, site, vault) {
+    super(keys, site);
+    this.#keys = keys;
+    this.#vault = vault;
+  }
+
+  get isRemote() {
+    return this.options.live?.mode === "remote";
+  }
+
+  get forwards() {
+    return !!this.options.live && !this.isRemote;
+  }
+
+  /**
+   * Take note of a navigation from the page `from`. A form's data goes with the load that follows.
+   * @param {Destination} destination
+   * @returns {Destination} where to go then
+   */
+  announce(destination) {
+    const { url, target, method, form, from } = destination;
+    if (!this.forwards || new URL(url).origin !== `https://${this.site}`) return destination;
+    this.#referrer = from ?? "";
+    this.#submission = method && form ? { ...form, method, url: url.split("#")[0] } : null;
+    return this.#submission ? { url, target } : destination;
+  }
+
+  /**
+   * @param {string} url
+   * @returns {Promise<Resource[]>} a page or a frame, and what it needs
+   */
+  async loadPage(url) {
+    const [submission, referrer] = [this.#submission, this.#referrer];
+    this.#submission = null;
+    if (!this.forwards) {
+      const resources = await super.load([url]);
+      if (this.isRemote) return [{ asked: url, url, type: "text/html", refs: [], bytes: utf8("") }];
+      if (!this.forwards) return resources;
+    }
+    const form = submission?.url === url.split("#")[0] ? submission : null;
+    const headers = [["accept", ACCEPT_PAGE], ...(form?.headers ?? [])];
+    const call = { kind: "page", urls: [url], method: form?.method, headers, referrer };
+    const { resources, head } = await this.#call(call, form?.body);
+    Object.assign(resources[0], { status: head.status, name: head.file_name });
+    return resources;
+  }
+
+  /**
+   * @param {string[]} urls
+   * @param {boolean} [exact]
+   */
+  async load(urls, exact = false) {
+    if (!this.forwards) return super.load(urls, exact);
+    const referrer = `https://${this.site}/`;
+    return (await this.#call({ kind: exact ? "exact" : "parts", urls, referrer })).resources;
+  }
+
+  /** @param {Submission & {from: string, follow: boolean}} request a script's */
+  async fetch({ url, method, headers, body, from, follow }) {
+    const call = { kind: "fetch", urls: [url], method, headers, referrer: from, follow };
+    const { resources, head, changes } = await this.#call(call, body);
+    return { answer: { ...head, url: resources[0].url, bytes: resources[0].bytes }, changes };
+  }
+
+  /**
+   * @param {{kind: string, urls: string[], headers?: string[][], referrer?: string}} call
+   * @param {Bytes} [body]
+   */
+  async #call(call, body = utf8("")) {
+    if (body.length > MAX_UPLOAD_BYTES) throw new Problem("Veil can send at most 32 MiB at once. Nothing was sent.");
+    const exact = call.kind === "exact" || call.kind === "fetch";
+    const { known, held } = this.holdings(exact);
+    const about = [["accept-language", navigator.languages.join(",")], ["user-agent", navigator.userAgent]];
+    const headers = [...about, ...(call.headers ?? [])];
+    const cookies = await cookiesToSend(this.#vault, this.site);
+    const plain = padded({ format: 1, ...call, headers, cookies, held, size: body.length }, body);
+    const { header, bodies } = await this.#exchange(plain).finally(() => plain.fill(0));
+    // A locked tab has no scopes, and a late reply must not give it any.
+    const changes = this.#vault.scopes.size ? keepCookies(this.#vault, this.site, header.cookies) : [];
+    if (header.failure) throw new Problem(FAILURES[header.failure]);
+    return { resources: this.assemble(header.resources, bodies, known, exact), head: header.head, changes };
+  }
+
+  /**
+   * @param {Bytes} plain
+   * @returns {ReturnType<typeof open>}
+   */
+  async #exchange(plain, again = true) {
+    const session = await (this.#session ??= openSession(this.#keys, this.site, this.options));
+    const sealed = await seal(session.request, plain);
+    const { key, name, session: wrapped } = session.greeting;
+    const headers = { "Veil-Key": key, "Veil-Name": name, "Veil-Session": wrapped };
+    let response, body;
+    try {
+      response = await fetch("v1/forward", { method: "POST", headers, body: sealed, cache: "no-store" });
+      body = new Uint8Array(await response.arrayBuffer());
+    } catch {
+      throw new Problem("Veil's server cannot be reached. If you sent a form, it may or may not have arrived.");
+    }
+    if (response.ok) return open(session, sealed.subarray(0, 12), body);
+    if (response.status !== STALE || !again) {
+      throw new Problem(FAILURES[response.status] ?? `Veil's server refused (error ${response.status}).`);
+    }
+    // A gateway has a new key each time it starts.
+    const { mode } = this.options.live ?? {};
+    await super.load([]);
+    this.#session = null;
+    if (this.options.live?.mode !== mode) throw new Problem("The site has just been updated. Try again.");
+    return this.#exchange(plain, false);
+  }
+}

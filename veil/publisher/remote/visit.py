@@ -1,0 +1,306 @@
+"""One visitor's time in the remote browser.
+
+She sees one tab: the open dialog if there is one, and else the last window that the site opened.
+"""
+
+import asyncio
+from collections import deque
+from collections.abc import Awaitable, Coroutine
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from hushkit.common.errors import PeerError
+from hushkit.veil.formats.remoting import Drawn, End, Event, Go, Hint, Moved, Reason, Resize
+from hushkit.veil.publisher.remote import dialogs
+from hushkit.veil.publisher.remote.chromium import DevToolsError, Fields
+from hushkit.veil.publisher.remote.dialogs import Dialog
+from hushkit.veil.publisher.remote.history import Bookmarks, History, Place
+from hushkit.veil.publisher.remote.inputs import merged, replay
+from hushkit.veil.publisher.remote.line import Line, Picture
+from hushkit.veil.publisher.remote.tabs import OUR_BLANK, Context, Tab
+from hushkit.veil.server.forwarding.origins import Origins
+
+_MOST_WINDOWS = 5
+_MOST_WAITING_EVENTS = 4096
+_SECONDS_FOR_AN_EVENT = 5
+# A page that loads quickly is sent once, whole. A slow one is shown as it grows.
+_SECONDS_BEFORE_PARTIAL_FRAMES = 0.5
+_PAGE_OF_AN_ERROR = "net::ERR_HTTP_RESPONSE_CODE_FAILURE"
+
+
+@dataclass(frozen=True)
+class Rules:
+    origins: Origins
+    exit_links: list[str]
+    idle_seconds: float
+    bookmarks: Bookmarks
+
+
+class Visit:
+    def __init__(self, context: Context, line: Line, rules: Rules) -> None:
+        self._context = context
+        self._line = line
+        self._rules = rules
+        self._windows = [History(context.first_tab, 0)]
+        self._dialog: Tab | None = None
+        self._place: Place | None = None
+        self._size: Resize | None = None
+        self._just_loaded = False
+        self._waiting: deque[Event] = deque()
+        self._arrived = asyncio.Event()
+        self._committed = asyncio.Event()
+        self._interrupted = asyncio.Event()
+        self._steering = asyncio.Lock()
+        self._asking = asyncio.Lock()
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._ended: asyncio.Future[Reason | None] = asyncio.get_running_loop().create_future()
+
+    @property
+    def tab(self) -> Tab:
+        return self._dialog or self._windows[-1].tab
+
+    async def run(self) -> None:
+        self._context.listen(self._on_target)
+        self.tab.listen(partial(self._on_event, self.tab))
+        for work in (self._receive(), self._apply(), self._line.send_frames()):
+            self._start(work)
+        try:
+            endings: list[asyncio.Future[Any]] = [self._ended, self._context.browser.running]
+            await asyncio.wait(endings, return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            self.end("crashed")
+            for window in self._windows:
+                window.tab.forget()
+            for task in self._tasks:
+                task.cancel()
+        if reason := self._ended.result():
+            await self._line.send(End(reason))
+
+    def end(self, reason: Reason | None) -> None:
+        if not self._ended.done():
+            self._ended.set_result(reason)
+
+    def _start(self, work: Coroutine[Any, Any, None]) -> None:
+        def finished(task: asyncio.Task[None]) -> None:
+            self._tasks.discard(task)
+            # A tab may close or navigate under any command.
+            error = None if task.cancelled() else task.exception()
+            if error and not isinstance(error, DevToolsError):
+                self.end(None if isinstance(error, PeerError | OSError) else "crashed")
+
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(finished)
+
+    async def _receive(self) -> None:
+        idle, loop = self._rules.idle_seconds, asyncio.get_running_loop()
+        try:
+            async with asyncio.timeout(idle) as limit:
+                async for event in self._line.events():
+                    limit.reschedule(loop.time() + idle)
+                    if self._waiting and (both := merged(self._waiting[-1], event)):
+                        self._waiting[-1] = both
+                    elif len(self._waiting) < _MOST_WAITING_EVENTS:
+                        self._waiting.append(event)
+                    self._arrived.set()
+        except TimeoutError:
+            self.end("idle")
+        self.end(None)
+
+    async def _apply(self) -> None:
+        while True:
+            await self._arrived.wait()
+            self._arrived.clear()
+            while self._waiting:
+                event = self._waiting.popleft()
+                if isinstance(event, Resize):
+                    self._size = event
+                    self.tab.resize(event)
+                elif isinstance(event, Go):
+                    await self._patiently(self._go(event))
+                elif not isinstance(event, Drawn):
+                    await self._patiently(replay(self.tab, event))
+
+    async def _patiently(self, work: Awaitable[object]) -> None:
+        """Keep events in order, yet go on if one opens a dialog: that waits for the next."""
+        done = self._interrupted = asyncio.Event()
+
+        async def finish() -> None:
+            try:
+                await work
+            finally:
+                done.set()
+
+        self._start(finish())
+        with suppress(TimeoutError):
+            await asyncio.wait_for(done.wait(), _SECONDS_FOR_AN_EVENT)
+
+    async def _go(self, go: Go) -> None:
+        origins = self._rules.origins
+        url = self._rules.bookmarks.open(go.bookmark or "") or ""
+        if origins.locate(url) is None:
+            url = origins.allowed[0] + go.path
+        place, is_first = Place(go.position, url), self._place is None
+        if self._dialog:
+            self._dialog.call("Runtime.evaluate", expression="dismiss()")
+        async with self._asking:
+            pass
+        async with self._steering:
+            while len(self._windows) > 1 and place.position < self._windows[-1].first:
+                self._close_window(self._windows[-1].tab)
+            self._place = place
+            if is_first or [place] != await self._windows[-1].read():
+                self._committed.clear()
+                error = await self._windows[-1].go(place)
+                if is_first and error not in (None, "", _PAGE_OF_AN_ERROR):
+                    self.end("unreachable")
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(self._committed.wait(), _SECONDS_FOR_AN_EVENT)
+        await self._report_moves(is_first)
+
+    async def _report_moves(self, always: bool = False) -> None:
+        async with self._steering:
+            for place in await self._windows[-1].read():
+                if always or place != self._place:
+                    self._place = place
+                    bookmark = self._rules.bookmarks.seal(place.url)
+                    await self._line.send(Moved(place.position, bookmark))
+
+    def _on_event(self, tab: Tab, method: str, fields: Fields) -> None:
+        if method == "Page.screencastFrame":
+            self._on_frame(tab, fields)
+        elif method == "Runtime.bindingCalled":
+            self._on_news(tab, *fields["payload"].split(" ", 1))
+        elif method == "Page.frameNavigated" and "parentId" not in fields["frame"]:
+            self._on_page(tab, fields["frame"])
+        elif method in ("Page.navigatedWithinDocument", "Page.frameNavigated"):
+            self._committed.set()
+            self._start(self._report_moves())
+        elif method == "Page.javascriptDialogOpening":
+            self._start(self._answer_page(tab, fields))
+        elif method in ("Page.fileChooserOpened", "Page.downloadWillBegin"):
+            self._notify(dialogs.NO_FILES)
+        elif method == "Inspector.targetCrashed":
+            self.end("crashed")
+        elif method == "Target.detachedFromTarget" and tab is not self._dialog:
+            self._close_window(tab)
+            self._start(self._report_moves())
+
+    def _on_frame(self, tab: Tab, frame: Fields) -> None:
+        tab.call("Page.screencastFrameAck", sessionId=frame["sessionId"])
+        if tab is self.tab:
+            size = (round(frame["metadata"][side]) for side in ("deviceWidth", "deviceHeight"))
+            self._line.show(Picture(frame["data"], *size), loaded=self._just_loaded)
+            self._just_loaded = False
+
+    def _on_news(self, tab: Tab, topic: str, detail: str) -> None:
+        if tab is not self.tab:
+            return
+        if topic == "loaded":
+            self._just_loaded = True
+            tab.cast()
+        elif topic == "outside":
+            self._lead_out(tab, detail)
+        elif topic == "cursor":
+            self._start(self._line.send(Hint(cursor=detail)))
+        elif topic == "editing":
+            self._start(self._line.send(Hint(editing=detail == "true")))
+
+    def _on_page(self, tab: Tab, frame: Fields) -> None:
+        self._committed.set()
+        refused = frame.get("unreachableUrl")
+        if refused and self._rules.origins.locate(refused) is None:
+            self._start(self._turn_back(tab, refused))
+        else:
+            self._start(self._report_moves())
+            self._start(self._show_soon(tab))
+
+    async def _show_soon(self, tab: Tab) -> None:
+        await asyncio.sleep(_SECONDS_BEFORE_PARTIAL_FRAMES)
+        if tab is self.tab and not tab.casting:
+            tab.cast()
+
+    async def _turn_back(self, tab: Tab, url: str) -> None:
+        """A redirect or a new window has run into the fence."""
+        history = await tab.call("Page.getNavigationHistory")
+        earlier = history["entries"][: history["currentIndex"]]
+        if earlier and earlier[-1]["url"] != OUR_BLANK:
+            self._committed.clear()
+            await tab.call("Page.navigateToHistoryEntry", entryId=earlier[-1]["id"])
+            await self._committed.wait()
+        elif len(self._windows) > 1:
+            self._close_window(tab)
+        self._lead_out(self.tab, url)
+
+    def _lead_out(self, tab: Tab, url: str) -> None:
+        if url.startswith(tuple(self._rules.exit_links)):
+            self.end("exit")
+        elif own := self._rules.origins.locate(url):
+            tab.call("Page.navigate", url=str(own))
+        else:
+            self._notify(dialogs.leaving(url))
+
+    def _on_target(self, method: str, fields: Fields) -> None:
+        target = fields["targetInfo"]
+        is_dialog = self._asking.locked() and "openerId" not in target
+        if method == "Target.targetCreated" and target["type"] == "page" and not is_dialog:
+            self._start(self._open_window(target["targetId"]))
+
+    async def _open_window(self, target: str) -> None:
+        tab = await self._context.attach(target)
+        if len(self._windows) == _MOST_WINDOWS:
+            tab.close()
+            return
+        tab.listen(partial(self._on_event, tab))
+        self.tab.stop_casting()
+        self._windows.append(History(tab, self._place.position + 1 if self._place else 0))
+        self._present()
+        self._on_page(tab, (await tab.call("Page.getFrameTree"))["frameTree"]["frame"])
+
+    def _close_window(self, tab: Tab) -> None:
+        tab.close()
+        remaining = [window for window in self._windows if window.tab is not tab]
+        if remaining:
+            self._windows = remaining
+            self._present()
+        else:
+            self.end("closed")
+
+    def _present(self) -> None:
+        self._interrupted.set()
+        if self._size:
+            self.tab.resize(self._size)
+        self.tab.call("Page.bringToFront")
+        self.tab.cast()
+
+    def _notify(self, dialog: Dialog) -> None:
+        async def show() -> None:
+            await self._ask(dialog)
+
+        if not self._asking.locked():
+            self._start(show())
+
+    async def _answer_page(self, tab: Tab, opening: Fields) -> None:
+        text = None
+        try:
+            prompt = opening.get("defaultPrompt", "")
+            text = await self._ask(dialogs.of_page(opening["type"], opening["message"], prompt))
+        finally:
+            tab.call("Page.handleJavaScriptDialog", accept=text is not None, promptText=text or "")
+
+    async def _ask(self, dialog: Dialog) -> str | None:
+        async with self._asking:
+            tab = await self._context.open_tab()
+            try:
+                tab.listen(partial(self._on_event, tab))
+                await dialogs.draw(tab, dialog, self._line.picture)
+                self.tab.stop_casting()
+                self._dialog = tab
+                self._present()
+                return await dialogs.answer(tab)
+            finally:
+                self._dialog = None
+                tab.close()
+                self._present()

@@ -1,0 +1,1 @@
+"""Fetch a dynamic site for a visitor, and compile and mutate it. A gateway runs this too."""
