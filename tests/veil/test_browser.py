@@ -209,6 +209,27 @@ def test_storage_is_encrypted_and_kept_apart(page, server, third_party):
     assert wrong.in_shell("return localStorage.length") == 0
 
 
+def test_a_frames_own_sandbox_still_holds(page, server):
+    visit(page, server.url, "other.example")
+    script = """
+    localStorage.secret = "ours";
+    const heard = {};
+    addEventListener("message", ({data, origin}) => (heard[data[0]] = [data[1], origin]));
+    const loads = [null, "allow-scripts", "allow-same-origin"].map((sandbox) => {
+      const frame = document.createElement("iframe");
+      if (sandbox) frame.sandbox = sandbox;
+      const report = `["${sandbox}", localStorage.secret]`;
+      frame.srcdoc = `<script>parent.postMessage(${report}, "*")</script>`;
+      document.body.append(frame);
+      return new Promise((resolve) => (frame.onload = () => setTimeout(resolve, 500)));
+    });
+    return Promise.all(loads).then(() => heard)"""
+    assert page.run(script) == {
+        "null": ["ours", "https://other.example"],
+        "allow-scripts": [None, "null"],
+    }
+
+
 def test_without_a_password_nothing_is_stored(page, server):
     visitor = visit(page, server.url, INDEX)
     page.run("localStorage.secret = 'quillwort'")

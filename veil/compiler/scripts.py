@@ -101,8 +101,12 @@ class _Rewriter:
 
     def _wrap(self, node: Node, function: str, after: str = "") -> None:
         # Outer calls open first, and whatever ends at a place closes before the next opens.
-        self._edits.append((node.start_byte, -node.end_byte, node.start_byte, f" __veil.{function}("))
-        self._edits.append((node.end_byte, -(1 << 40) - node.start_byte, node.end_byte, f"){after}"))
+        self._edits.append(
+            (node.start_byte, -node.end_byte, node.start_byte, f" __veil.{function}(")
+        )
+        self._edits.append(
+            (node.end_byte, -(1 << 40) - node.start_byte, node.end_byte, f"){after}")
+        )
 
     def visit(self, node: Node, parent: Node) -> None:
         word = node.text or b""

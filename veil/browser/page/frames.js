@@ -57,19 +57,33 @@ export async function syncFrame(element) {
 }
 
 /**
+ * What the page's own `sandbox` attribute allows. Ours takes its place, so it is kept beside it.
+ * @param {HTMLIFrameElement} element
+ */
+function ownSandbox(element) {
+  const real = getReal(element, "sandbox");
+  const kept = real === SANDBOX ? getReal(element, "data-veil-sandbox") : null;
+  const own = kept ?? real ?? "allow-same-origin allow-scripts";
+  setReal(element, "data-veil-sandbox", own);
+  return own.toLowerCase().split(/\s+/);
+}
+
+/**
  * @param {Frame} frame
  * @param {string} url
  * @param {string} [markup]
  */
 function open(frame, url, markup) {
   const { element, id } = frame;
-  frame.origin = markup === undefined ? new URL(url).origin : context.url.origin;
+  const allowed = ownSandbox(element);
+  const [opaque, scriptless] = ["allow-same-origin", "allow-scripts"].map((word) => !allowed.includes(word));
+  frame.origin = opaque ? "null" : markup === undefined ? new URL(url).origin : context.url.origin;
   frame.onLoaded?.();
   track(new Promise((resolve) => (frame.onLoaded = () => resolve(null))));
   frame.onBlank = () => {
     const { port1, port2 } = new MessageChannel();
     const name = getReal(element, "data-veil-name") ?? "";
-    context.channel.tell("frame", { id, port: port1, url, markup, name }, [port1]);
+    context.channel.tell("frame", { id, port: port1, url, markup, name, opaque, scriptless }, [port1]);
     element.contentWindow?.postMessage("start", "*", [port2]);
   };
   // A frame that is put in anew adds nothing to the browser's history.

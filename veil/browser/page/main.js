@@ -26,6 +26,7 @@ import { installWorkers } from "./workers.js";
 const BASE = /<base ([^>]*?)href="\ufdd0\ufdd1"([^>]*)>/;
 const IMPORT_MAP = /<script [^>]*data-veil-type="([^"]*)"[^>]*>([^]*?)<\/script>/g;
 const BLANK_BASE = '<base href="about:blank">';
+const NO_SCRIPTS = `<meta http-equiv="Content-Security-Policy" content="script-src 'none'">`;
 const SETTLING_ROUNDS = 4;
 
 const { write } = Document.prototype;
@@ -96,7 +97,7 @@ async function begin(start) {
   const exit = () => context.channel.tell("exit");
   const veil = { fetch: veilFetch, markAsSensitive, storage: localStorage, exit };
   Object.assign(scope, { veil, veilFetch, markAsSensitive });
-  const markup = await markupFor(start);
+  const markup = (start.scriptless ? NO_SCRIPTS : "") + (await markupFor(start));
 
   // Opening the document drops every listener, so ours are added after it.
   document.open();
@@ -108,7 +109,7 @@ async function begin(start) {
   forbidScrollAnchors();
   addEventListener("securitypolicyviolation", ({ blockedURI, effectiveDirective }) => {
     const mended = /^(img|font|style|media)/.test(effectiveDirective) || /^about/.test(blockedURI);
-    if (!mended) reportBlocked(blockedURI, `the cage's ${effectiveDirective} rule`);
+    if (!mended && !start.scriptless) reportBlocked(blockedURI, `the cage's ${effectiveDirective} rule`);
   });
   document.addEventListener("readystatechange", () => parsed(start), { once: true });
   addEventListener("load", () => setTimeout(() => loaded(start)), { once: true });

@@ -49,6 +49,8 @@ interface Start extends Place {
   ancestors: string[];
   /** The markup of a frame that has no address of its own. */
   markup?: string;
+  /** The frame's own `sandbox` attribute allows no scripts. */
+  scriptless?: boolean;
   name?: string;
 }
 

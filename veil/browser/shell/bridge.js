@@ -70,7 +70,7 @@ export class Bridge {
   }
 
   /**
-   * @param {Place & {markup?: string, name?: string}} place
+   * @param {Place & {markup?: string, name?: string, scriptless?: boolean}} place
    * @param {Resource[]} resources
    */
   async start(place, resources) {
@@ -107,6 +107,8 @@ export class Bridge {
   #navigate(destination) {
     const parent = this.#parent;
     const url = new URL(destination.url);
+    // A foreign or sandboxed frame must not post as the site.
+    if (destination.method && this.#scope !== this.#loader.site) return;
     if (!parent || destination.target === "top" || destination.method) {
       this.#host.navigate(destination);
     } else if (destination.target === "parent") {
@@ -116,8 +118,9 @@ export class Bridge {
     }
   }
 
-  /** @param {{id: number, port: MessagePort, url: string, markup?: string, name: string}} request */
-  async #openFrame({ id, port, url, markup, name }) {
+  /** @param {{id: number, port: MessagePort, url: string, markup?: string, name: string,
+   *   opaque: boolean, scriptless: boolean}} request */
+  async #openFrame({ id, port, url, markup, name, opaque, scriptless }) {
     if (this.#origins.length > MOST_NESTED) {
       this.channel.tell("frameLoaded", id);
       return;
@@ -126,14 +129,15 @@ export class Bridge {
     // The origin is that of the file that was found, whatever the frame's parent claims.
     const address = new URL(resources[0]?.url ?? url);
     address.hash = new URL(url).hash;
-    const origin = resources.length ? address.origin : markup ? this.#origins[0] : "null";
+    const inherited = markup ? this.#origins[0] : "null";
+    const origin = opaque ? "null" : resources.length ? address.origin : inherited;
     const bridge = new Bridge(port, this.#host, this.#loader, { bridge: this, id, origin });
     this.#frames.get(id)?.close();
     this.#frames.set(id, bridge);
     if (markup === undefined && !resources.length) {
       noteBlocked({ page: this.#origins[0], url, reason: "missing" });
     }
-    await bridge.start({ url: address.href, markup, name }, resources);
+    await bridge.start({ url: address.href, markup, name, scriptless }, resources);
   }
 
   /**
