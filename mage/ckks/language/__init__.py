@@ -1,0 +1,1 @@
+"""From a program on encrypted vectors to bytecode for the planner. It sees no key and no data."""

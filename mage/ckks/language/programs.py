@@ -1,0 +1,230 @@
+"""Programs, their inputs and outputs, and tracing them for the planner."""
+
+import functools
+import math
+import operator
+import sys
+import traceback
+from collections.abc import Callable, Sequence
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, ParamSpec, overload
+
+from msgspec.structs import replace
+
+from hushkit.common.console.messages import warn
+from hushkit.common.errors import UsageError
+from hushkit.mage.ckks.language.arrays import EncryptedArray, cells_of, checked_bound
+from hushkit.mage.ckks.language.emitting import emit
+from hushkit.mage.ckks.language.graph import Graph, Node
+from hushkit.mage.ckks.language.ordering import steps_of
+from hushkit.mage.ckks.language.parameters import RING_DEGREES, SCALE_BITS, Needs
+from hushkit.mage.ckks.language.plain import PlainArray, Shape
+from hushkit.mage.ckks.scheme import load_seal
+from hushkit.mage.dsl.tracing import pointing_at_the_user, user_line
+from hushkit.mage.formats.ckks_interface import CkksInterface, Parameters, RealArray
+from hushkit.mage.formats.types import MAX_DIMENSIONS, MAX_ELEMENTS
+from hushkit.mage.planner.bytecode import Bytecode
+from hushkit.mage.planner.planning import Trace, Traceable
+from hushkit.native.ckks.machine import Op
+from hushkit.native.paging.instructions import CELL_BYTES
+
+Arguments = ParamSpec("Arguments")
+
+# Three ciphertexts or two products fill such a page exactly.
+_POLYNOMIALS_IN_A_PAGE = 6
+_WORRYING_ERROR = 0.01
+
+
+@dataclass
+class _Tracer:
+    graph: Graph
+    inputs: list[RealArray] = field(default_factory=list)
+    plain_inputs: list[RealArray] = field(default_factory=list)
+    outputs: dict[str, RealArray] = field(default_factory=dict)
+    input_lines: dict[str, str] = field(default_factory=dict)
+
+    def live_nodes(self) -> list[Node]:
+        wanted, live = {node for output in self.graph.outputs for node in output}, []
+        for node in reversed(self.graph.nodes):
+            if node in wanted:
+                wanted.remove(node)
+                wanted.update(node.operands)
+                live.append(node)
+        return live
+
+    def needs(self, scale_bits: int) -> Needs:
+        live = self.live_nodes()
+        crossing = [node for node in live if node.op is Op.OUTPUT or not node.operands]
+        bounds = [each.bound for each in self.inputs] + [n.bound + n.error for n in crossing]
+        return Needs(
+            depth=max(each.depth for each in self.outputs.values()),
+            scale_bits=scale_bits,
+            largest=max(bounds),
+            rotates_at_its_scale=any(n.op is Op.ROTATE and n.stage % 2 == 0 for n in live),
+        )
+
+    def interface(self, parameters: Parameters) -> CkksInterface:
+        live = self.live_nodes()
+        rotations = [node.detail for node in live if node.op is Op.ROTATE]
+        return CkksInterface(
+            parameters=parameters,
+            inputs=tuple(self.inputs),
+            plain_inputs=tuple(self.plain_inputs),
+            outputs=tuple(self.outputs.values()),
+            rotation_steps=tuple(sorted(set(rotations))),
+            multiplications=sum(node.op is Op.MULTIPLY for node in live),
+            relinearizations=sum(node.op is Op.RELINEARIZE for node in live),
+            rotations=len(rotations),
+            message_bytes=0,
+        )
+
+
+_current: ContextVar[_Tracer] = ContextVar("ckks_tracer")
+
+
+def _tracer() -> _Tracer:
+    try:
+        return _current.get()
+    except LookupError:
+        raise UsageError(
+            "encrypted arrays exist only while a CKKS program is being planned",
+            hint="Do this inside a function marked @ckks.program, and pass that to mage.plan.",
+        ) from None
+
+
+class Program(Traceable):
+    def __init__(self, name: str, body: Callable[[], object], scale_bits: int) -> None:
+        self.name = name
+        self._body, self._scale_bits = body, scale_bits
+        self._for_the_planner: tuple[_Tracer, CkksInterface] | None = None
+
+    def _run(self, ring_degree: int) -> _Tracer:
+        tracer = _Tracer(Graph(ring_degree, self._scale_bits))
+        token = _current.set(tracer)
+        try:
+            self._body()
+        except UsageError as error:
+            raise pointing_at_the_user(error) from None
+        finally:
+            _current.reset(token)
+        if not tracer.outputs:
+            raise UsageError(f"{self.name} has no output", hint="Give it one with ckks.output.")
+        return tracer
+
+    def _fit(self) -> tuple[_Tracer, CkksInterface]:
+        """Trace on ever larger rings: their slots shape the program, and that its needs."""
+        load_seal()
+        for ring_degree in RING_DEGREES:
+            tracer = self._run(ring_degree)
+            needs = tracer.needs(self._scale_bits)
+            if needs.depth <= needs.deepest(ring_degree):
+                return tracer, tracer.interface(needs.parameters(ring_degree))
+        raise needs.refusal(self.name)
+
+    def interface(self) -> CkksInterface:
+        """All that the owner needs, without planning."""
+        return self._fit()[1]
+
+    def page_size(self) -> int:
+        self._for_the_planner = self._fit()
+        parameters = self._for_the_planner[1].parameters
+        return parameters.size_of(_POLYNOMIALS_IN_A_PAGE, len(parameters.primes))
+
+    def trace(self, bytecodes: Sequence[Bytecode]) -> Trace:
+        (tracer, interface), self._for_the_planner = self._for_the_planner or self._fit(), None
+        parameters = interface.parameters
+        message_bytes = emit(steps_of(tracer.graph, len(bytecodes)), parameters, bytecodes)
+        for each in interface.outputs:
+            if each.error > _WORRYING_ERROR * each.bound > 0:
+                warn(
+                    f"the error of {each.name!r} may reach {each.error:.2g}, on values within "
+                    f"±{each.bound:.2g}; raise scale_bits, or scale the inputs nearer to 1"
+                )
+        widest = parameters.size_of(3, len(parameters.primes)) // CELL_BYTES
+        return Trace(
+            replace(interface, message_bytes=message_bytes), b"", tracer.input_lines, widest
+        )
+
+    def __repr__(self) -> str:
+        return f"<CKKS program {self.name}, ready for mage.plan>"
+
+
+@overload
+def program(function: Callable[Arguments, object], /) -> Callable[Arguments, Program]: ...
+@overload
+def program(
+    *, scale_bits: int = 40
+) -> Callable[[Callable[Arguments, object]], Callable[Arguments, Program]]: ...
+def program(function: Callable[..., object] | None = None, /, *, scale_bits: int = 40) -> Any:
+    """Mark a function as a CKKS program. Each further bit of scale halves its errors."""
+    if not isinstance(scale_bits, int) or scale_bits not in SCALE_BITS:
+        raise UsageError(f"scale_bits must be from {SCALE_BITS[0]} to {SCALE_BITS[-1]}")
+
+    def mark(body: Callable[..., object]) -> Callable[..., Program]:
+        @functools.wraps(body)
+        def bind(*arguments: object, **options: object) -> Program:
+            if _current.get(None) is not None:
+                raise UsageError(
+                    f"{body.__name__} is a whole program, and cannot be called from another",
+                    hint="Leave @ckks.program off the functions that a program calls.",
+                )
+            return Program(body.__name__, lambda: body(*arguments, **options), scale_bits)
+
+        return bind
+
+    return mark if function is None else mark(function)
+
+
+def _check_name(name: str, kind: str, taken: Any) -> None:
+    if not isinstance(name, str) or not name or not name.isprintable() or set(name) & set("=/"):
+        raise UsageError(f"{name!r} cannot name an {kind}", hint="Use text without = or /.")
+    if name in taken:
+        raise UsageError(f"there is already an {kind} named {name!r}")
+
+
+def _declare(tracer: _Tracer, name: str, shape: Any, bound: float) -> RealArray:
+    _check_name(name, "input", tracer.input_lines)
+    try:
+        lengths: Shape = tuple(map(operator.index, shape if hasattr(shape, "__len__") else [shape]))
+    except TypeError:
+        raise UsageError(f"a shape is one or more whole numbers, not {shape!r:.60}") from None
+    if min(lengths, default=1) < 1 or len(lengths) > MAX_DIMENSIONS:
+        raise UsageError(f"a shape has at most {MAX_DIMENSIONS} axes, none empty; not {lengths}")
+    if math.prod(lengths) > MAX_ELEMENTS:
+        raise UsageError(f"{name!r} is larger than an array can be")
+    file, line = user_line(traceback.walk_stack(sys._getframe()))
+    tracer.input_lines[name] = f"{Path(file).name}:{line}"
+    return RealArray(name, lengths, checked_bound(bound), packed=lengths[-1:] > (1,))
+
+
+def input(name: str, shape: int | Sequence[int] = (), *, bound: float) -> EncryptedArray:
+    """An array that the owner encrypts. No element may exceed ±`bound`, which is public."""
+    tracer = _tracer()
+    array, graph, index = _declare(tracer, name, shape, bound), tracer.graph, len(tracer.inputs)
+    tracer.inputs.append(array)
+    layout = (*array.shape[:-1], -(-array.shape[-1] // graph.slots)) if array.shape else ()
+    nodes = (graph.input(index, number, array.bound) for number in range(math.prod(layout)))
+    return EncryptedArray(graph, array.shape, cells_of(nodes, layout), array.packed)
+
+
+def plain_input(name: str, shape: int | Sequence[int] = (), *, bound: float) -> PlainArray:
+    """An array that the server gives in the clear when it runs the plan."""
+    tracer = _tracer()
+    array, index = _declare(tracer, name, shape, bound), len(tracer.plain_inputs)
+    tracer.plain_inputs.append(array)
+    strides = tuple(math.prod(array.shape[axis + 1 :]) for axis in range(len(array.shape)))
+    return PlainArray(array.shape, tracer.graph, index, array.bound, 0, strides)
+
+
+def output(name: str, array: EncryptedArray) -> None:
+    """Return an array to the owner."""
+    tracer = _tracer()
+    _check_name(name, "output", tracer.outputs)
+    if not isinstance(array, EncryptedArray) or array._graph is not tracer.graph:
+        raise UsageError(f"an output must be an encrypted array of this program, not {array!r:.60}")
+    nodes = tracer.graph.output(len(tracer.outputs), list(array._cells.flat))
+    bound, error = max(node.bound for node in nodes), max(node.error for node in nodes)
+    depth = nodes[0].stage // 2
+    tracer.outputs[name] = RealArray(name, array.shape, bound, array._packed, error, depth)

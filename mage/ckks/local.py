@@ -1,0 +1,30 @@
+"""Play the owner and the server on one machine."""
+
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+
+from hushkit.mage.ckks.owner import decrypt, encrypt, keygen
+from hushkit.mage.ckks.packing import Reals
+from hushkit.mage.ckks.server.running import run
+from hushkit.mage.ckks.values import check_names, check_plan
+from hushkit.mage.formats.plans import Plan, StrPath
+from hushkit.mage.formats.scratch import scratch_folder
+
+
+def run_local(
+    plan: Plan, inputs: Mapping[str, object], *, swap_dir: StrPath | None = None
+) -> dict[str, Reals]:
+    """Take all four steps with a throwaway key. `inputs` holds the server's as well."""
+    check_plan(plan)
+    interface = plan.ckks
+    check_names(interface.inputs + interface.plain_inputs, inputs, "program", all_of_them=True)
+    owned = {each.name: inputs[each.name] for each in interface.inputs}
+    plain = {each.name: inputs[each.name] for each in interface.plain_inputs}
+    parent = scratch_folder(None if swap_dir is None else Path(swap_dir))
+    with tempfile.TemporaryDirectory(prefix="hushkit-ckks-", dir=parent) as folder:
+        secret, key, sent, results = (Path(folder, name) for name in ("secret", "key", "in", "out"))
+        keygen(plan, secret_key=secret, server_key=key)
+        encrypt(plan, owned, secret_key=secret, output=sent)
+        run(plan, sent, server_key=key, output=results, plain_inputs=plain, swap_dir=swap_dir)
+        return decrypt(results, secret_key=secret)

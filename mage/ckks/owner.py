@@ -1,0 +1,193 @@
+"""What the owner of the data runs. Only this module opens a secret key."""
+
+import itertools
+import os
+import secrets
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, BinaryIO, Self
+
+import numpy as np
+
+from hushkit.common.errors import PeerError, UsageError
+from hushkit.common.host.files import replacing
+from hushkit.mage.ckks import files
+from hushkit.mage.ckks.files import Contents, Kind, StoredFile
+from hushkit.mage.ckks.packing import Reals, chunk_lengths, period_of
+from hushkit.mage.ckks.scheme import Scheme, load_seal
+from hushkit.mage.ckks.values import check_names, check_plan, optional_progress, read_reals
+from hushkit.mage.formats.ckks_interface import CkksInterface, Parameters, RealArray
+from hushkit.mage.formats.plans import Plan, StrPath
+from hushkit.native.ckks.machine import Value
+
+
+class Owner:
+    def __init__(self, scheme: Scheme, secret: Any, key_id: str) -> None:
+        self._scheme, self._secret, self._key_id = scheme, secret, key_id
+        self._encryptor = scheme.seal.Encryptor(scheme.context, secret)
+
+    @classmethod
+    def with_new_key(cls, parameters: Parameters) -> Self:
+        scheme = Scheme(parameters)
+        generator = scheme.seal.KeyGenerator(scheme.context)
+        return cls(scheme, generator.secret_key(), secrets.token_hex(16))
+
+    @classmethod
+    def with_key(cls, key: StoredFile) -> Self:
+        scheme = Scheme(key.parameters)
+        stored = files.read_part(key.descriptor, key.name, key.contents.parts.get("secret"))
+        try:
+            return cls(scheme, scheme.context.from_secret_str(stored), key.contents.key_id)
+        except (RuntimeError, ValueError):
+            raise files.damaged(key.name, "SEAL refuses the key") from None
+
+    def contents(self, kind: Kind, arrays: Sequence[RealArray] = (), /, **numbers: int) -> Contents:
+        return Contents(kind, self._key_id, self._scheme.parameters, tuple(arrays), {}, numbers)
+
+    def save_secret(self, path: StrPath, **numbers: int) -> None:
+        with replacing(Path(path), secret=True) as stream:
+            files.start_file(stream)
+            parts = [("secret", self._secret.to_string())]
+            files.finish_file(stream, self.contents(Kind.SECRET_KEY, (), **numbers), parts)
+
+    def server_parts(self, interface: CkksInterface) -> Iterator[tuple[str, bytes]]:
+        seal = self._scheme.seal
+        generator = seal.KeyGenerator(self._scheme.context, self._secret)
+        yield "zero", self._encrypt(np.zeros(1), 1).data.tobytes()
+        if interface.relinearizations:
+            yield "relinearization", generator.create_relin_keys().to_string()
+        for step in interface.rotation_steps:
+            keys = seal.GaloisKeys()
+            generator.create_galois_keys([step], keys)
+            yield files.rotation_part(step), keys.to_string()
+
+    def _encrypt(self, values: Reals, period: int) -> Value:
+        plaintext = self._scheme.encode(values, period, self._scheme.parameters.scale(0))
+        return self._scheme.from_seal(self._encryptor.encrypt_symmetric(plaintext))
+
+    def write_body(
+        self,
+        stream: BinaryIO,
+        contents: Contents,
+        blocks: Callable[[RealArray], Iterable[Reals]],
+        show: Callable[[float], None] | None = None,
+    ) -> None:
+        slots = self._scheme.parameters.slots
+        files.start_file(stream)
+        places = files.ciphertexts_in(stream.fileno(), "", contents)
+        for array, place in zip(contents.arrays, places, strict=True):
+            period, lengths = (
+                period_of(array.row_length, slots),
+                chunk_lengths(array.row_length, slots),
+            )
+            for number, chunk in enumerate(_cut(blocks(array), lengths)):
+                place.write(self._encrypt(chunk, period), number, self._scheme.ring)
+                if show:
+                    show(place.first + number + 1)
+        stream.seek(files.body_end(places))
+
+    def decrypted(self, results: StoredFile, index: int) -> Iterator[Reals]:
+        """One of the arrays, in flat blocks."""
+        scheme, parameters = self._scheme, self._scheme.parameters
+        array, place = results.contents.arrays[index], results.arrays[index]
+        decryptor = scheme.seal.Decryptor(scheme.context, self._secret)
+        value = Value(memoryview(bytearray(place.size)), 2, len(parameters.base))
+        lengths = itertools.cycle(chunk_lengths(array.row_length, parameters.slots))
+        for number, length in zip(range(place.count), lengths, strict=False):
+            place.read_into(value, number, scheme.ring)
+            try:
+                plaintext = decryptor.decrypt(scheme.to_seal(value, parameters.scale(array.depth)))
+                values = np.array(scheme.encoder.decode(plaintext)[:length])
+            except (RuntimeError, ValueError) as error:
+                raise files.damaged(results.name, f"SEAL says: {error}") from None
+            if not (np.abs(values) <= array.bound + array.error).all():
+                raise PeerError(
+                    f"the result {array.name!r} is beyond its bound, and may have overflowed",
+                    hint="A `bounded` in the program is untrue, or the server left the plan.",
+                )
+            yield values
+
+
+def _cut(blocks: Iterable[Reals], lengths: Sequence[int]) -> Iterator[Reals]:
+    """Cut blocks of any size into pieces of `lengths`, over and over."""
+    held, wanted = np.empty(0), itertools.cycle(lengths)
+    length = next(wanted)
+    for block in blocks:
+        held = np.concatenate([held, block])
+        while len(held) >= length:
+            yield held[:length]
+            held, length = held[length:], next(wanted)
+
+
+def _owner_for(plan: Plan, secret_key: StrPath) -> Owner:
+    key = StoredFile(secret_key, Kind.SECRET_KEY)
+    key.check_parameters(plan.ckks.parameters)
+    return Owner.with_key(key)
+
+
+def keygen(plan: Plan, *, secret_key: StrPath, server_key: StrPath) -> None:
+    """Write the owner's secret key, and the key with which a server can run `plan`.
+
+    A secret key that exists is never replaced: it is used, if it suits the plan.
+    """
+    load_seal()
+    check_plan(plan)
+    files.check_distinct(server_key, secret_key)
+    files.check_holds_no_secret(server_key)
+    is_new = not os.path.exists(secret_key)
+    owner = Owner.with_new_key(plan.ckks.parameters) if is_new else _owner_for(plan, secret_key)
+    with replacing(Path(server_key)) as stream:
+        files.start_file(stream)
+        files.finish_file(stream, owner.contents(Kind.SERVER_KEY), owner.server_parts(plan.ckks))
+        if is_new:
+            owner.save_secret(secret_key)
+
+
+def encrypt(
+    plan: Plan,
+    inputs: Mapping[str, object],
+    *,
+    secret_key: StrPath,
+    output: StrPath,
+    read: Mapping[str, object] | None = None,
+    progress: bool = False,
+) -> None:
+    """Encrypt some or all of the plan's inputs, each an array or a file, into the file `output`."""
+    load_seal()
+    check_plan(plan)
+    check_names(plan.ckks.inputs, inputs, "owner", all_of_them=False)
+    files.check_distinct(output, *(x for x in inputs.values() if isinstance(x, str | os.PathLike)))
+    files.check_holds_no_secret(output)
+    owner = _owner_for(plan, secret_key)
+    arrays = [each for each in plan.ckks.inputs if each.name in inputs]
+    contents = owner.contents(Kind.INPUTS, arrays)
+    count = sum(each.ciphertexts(plan.ckks.parameters.slots) for each in arrays)
+
+    def blocks(array: RealArray) -> Iterator[Reals]:
+        line = plan._contents.input_lines.get(array.name)
+        return read_reals(array, inputs[array.name], read, None, line)
+
+    with (
+        replacing(Path(output)) as stream,
+        optional_progress(progress, "encrypting", count) as show,
+    ):
+        owner.write_body(stream, contents, blocks, show)
+        files.finish_file(stream, contents)
+
+
+def open_results(results: StrPath, secret_key: StrPath) -> tuple[Owner, StoredFile]:
+    load_seal()
+    key, stored = StoredFile(secret_key, Kind.SECRET_KEY), StoredFile(results, Kind.RESULTS)
+    stored.check_same_key(key)
+    if len({each.name for each in stored.contents.arrays}) != len(stored.arrays):
+        raise UsageError(f"{stored.name} names a result twice")
+    return Owner.with_key(key), stored
+
+
+def decrypt(results: StrPath, *, secret_key: StrPath) -> dict[str, Reals]:
+    """Return each result by name. Showing them to the server can reveal the secret key."""
+    owner, stored = open_results(results, secret_key)
+    return {
+        array.name: np.concatenate(list(owner.decrypted(stored, index))).reshape(array.shape)
+        for index, array in enumerate(stored.contents.arrays)
+    }

@@ -1,0 +1,99 @@
+"""The server: lay records out as a database, and answer a query."""
+
+import itertools
+import os
+import struct
+import tempfile
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+
+from hushkit.common.errors import UsageError
+from hushkit.common.host.files import replacing
+from hushkit.mage.ckks import files
+from hushkit.mage.ckks.files import Contents, Kind, StoredFile
+from hushkit.mage.ckks.pir.layout import COLUMNS, MAX_RECORD_BYTES, WORD, Layout, retrieval
+from hushkit.mage.ckks.scheme import load_seal
+from hushkit.mage.ckks.server.running import Report, compute, match_inputs
+from hushkit.mage.ckks.server.worker import PlainValues
+from hushkit.mage.formats.plans import StrPath
+from hushkit.mage.formats.scratch import scratch_folder
+from hushkit.mage.planner.planning import plan
+
+_LENGTH = struct.Struct("<H")
+_TRANSPOSED_AT_ONCE = 1 << 23
+
+
+def _spool(records: Iterable[bytes], spool: BinaryIO) -> Layout:
+    count = longest = 0
+    for record in records:
+        if not isinstance(record, bytes | bytearray):
+            raise UsageError(f"record {count} is a {type(record).__name__}, and must be bytes")
+        if len(record) > MAX_RECORD_BYTES:
+            raise UsageError(f"record {count} has more than {MAX_RECORD_BYTES:,} bytes")
+        spool.write(_LENGTH.pack(len(record)) + record)
+        count, longest = count + 1, max(longest, len(record))
+    return Layout(count, longest)
+
+
+def _framed(spool: BinaryIO, layout: Layout) -> Iterator[bytes]:
+    spool.seek(0)
+    for index in range(layout.records):
+        (length,) = _LENGTH.unpack(spool.read(_LENGTH.size))
+        yield layout.frame(index, spool.read(length))
+
+
+def pack(records: Iterable[bytes], *, output: StrPath) -> tuple[int, int]:
+    """Write a database. Return what clients must know: how many records, and the longest's size."""
+    files.check_holds_no_secret(output)
+    with tempfile.TemporaryFile(dir=scratch_folder()) as spool, replacing(Path(output)) as stream:
+        layout = _spool(records, spool)
+        framed, column_bytes = _framed(spool, layout), layout.rows * WORD.itemsize
+        width = min(COLUMNS, _TRANSPOSED_AT_ONCE >> column_bytes.bit_length())
+        files.start_file(stream)
+        for start in range(0, -(-layout.records // layout.group), width):
+            data = b"".join(itertools.islice(framed, width * layout.group))
+            columns = np.frombuffer(data.ljust(width * column_bytes, b"\0"), WORD)
+            block, column = divmod(start, COLUMNS)
+            for row, words in enumerate(columns.reshape(width, -1).T.copy(), block * layout.rows):
+                offset = files.BODY_START + (row * COLUMNS + column) * WORD.itemsize
+                files.write_at(stream.fileno(), offset, words.tobytes())
+        stream.seek(files.BODY_START + layout.size)
+        files.finish_file(stream, Contents(Kind.DATABASE, numbers=vars(layout)))
+    return layout.records, layout.record_size
+
+
+def layout_of(file: StoredFile) -> Layout:
+    if set(file.contents.numbers) != {"records", "record_size"}:
+        raise files.damaged(file.name, "it does not give the database's size")
+    return Layout(**file.contents.numbers)
+
+
+def answer(
+    database: StrPath,
+    query: StrPath,
+    *,
+    output: StrPath,
+    memory: str | int | None = None,
+    hold: bool = False,
+    swap_dir: StrPath | None = None,
+    progress: bool = False,
+) -> Report:
+    """Write the answer to a query. `hold` encodes the whole database first, and pages it."""
+    load_seal()
+    files.check_distinct(output, database, query)
+    stored, asked = StoredFile(database, Kind.DATABASE), StoredFile(query, Kind.QUERY)
+    layout, expected = layout_of(stored), layout_of(asked)
+    if stored.end != files.BODY_START + layout.size:
+        raise files.damaged(stored.name, "it has the wrong size")
+    if layout != expected:
+        raise UsageError(
+            f"the query is for {expected.records} records of size {expected.record_size}, "
+            f"and {os.fspath(database)} has {layout.records} of size {layout.record_size}"
+        )
+    planned = plan(retrieval(layout, hold), memory=memory)
+    words = PlainValues(stored.descriptor, files.BODY_START, WORD.str, layout.size // WORD.itemsize)
+    inputs, folder = match_inputs(planned, asked, [asked]), Path(swap_dir) if swap_dir else None
+    return compute(planned, asked, inputs, [words], Path(output), folder, progress)

@@ -1,0 +1,1 @@
+"""What the server runs. Nothing here imports the owner's code, or can open a secret key."""

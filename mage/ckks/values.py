@@ -1,0 +1,97 @@
+"""Read real numbers from arrays and files, and write them, through MAGE's readers and writers."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from hushkit.common.console.progress import progress
+from hushkit.common.errors import UsageError
+from hushkit.common.host.files import replacing
+from hushkit.mage.ckks.packing import Reals
+from hushkit.mage.formats.ckks_interface import RealArray
+from hushkit.mage.formats.input_files import read_blocks
+from hushkit.mage.formats.output_files import write_outputs
+from hushkit.mage.formats.plans import Plan
+from hushkit.mage.formats.scratch import scratch_folder
+from hushkit.mage.formats.types import Declaration, Party, sint
+
+
+def as_declaration(array: RealArray) -> Declaration:
+    """The readers and writers take only a name, a shape and a block length from it."""
+    return Declaration(array.name, sint(64), array.shape, tuple(Party))
+
+
+def check_plan(plan: object) -> None:
+    if not isinstance(plan, Plan):
+        raise UsageError(f"{plan!r} is not a plan", hint="Use mage.plan or mage.load_plan.")
+
+
+def check_names(
+    declared: Sequence[RealArray], sources: Mapping[str, object], whose: str, *, all_of_them: bool
+) -> None:
+    if not hasattr(sources, "keys"):
+        raise UsageError("the inputs must be a mapping from their names to arrays or files")
+    names = [each.name for each in declared]
+    listed = f"The {whose}'s inputs are: {', '.join(names) or 'none':.200}."
+    for name in sources:
+        if name not in names:
+            raise UsageError(f"{name!r} is not one of the {whose}'s inputs", hint=listed)
+    missing = [name for name in names if name not in sources]
+    if missing and (all_of_them or not sources):
+        raise UsageError(f"the input {missing[0]!r} is missing", hint=listed)
+
+
+def as_reals(values: Any) -> Reals:
+    try:
+        array = np.asarray(values)
+        if array.dtype.kind in "biufOUS" and not np.ma.is_masked(values):
+            return array.astype(np.float64)
+    except (ValueError, TypeError, OverflowError) as error:
+        raise UsageError(f"expected real numbers: {error!s:.100}") from None
+    raise UsageError(f"expected real numbers, all present, and found {array.dtype}")
+
+
+def read_reals(
+    declared: RealArray,
+    source: object,
+    read: Mapping[str, object] | None,
+    folder: Path | None,
+    line: str | None,
+) -> Iterator[Reals]:
+    """Flat blocks in C order. A value beyond the bound could overflow unseen, so it is refused."""
+    done = 0
+    try:
+        for block in read_blocks(
+            source, as_declaration(declared), read or {}, scratch_folder(folder)
+        ):
+            values = as_reals(block)
+            if not (fits := np.abs(values) <= declared.bound).all():
+                first = int(np.argmin(fits))
+                index = ", ".join(map(str, np.unravel_index(done + first, declared.shape)))
+                raise UsageError(
+                    f"{f'at [{index}], ' if index else ''}{values[first]} "
+                    f"is not within the declared bound of ±{declared.bound:g}",
+                    hint="Mend the value, or plan again with a larger bound.",
+                )
+            done += len(values)
+            yield values
+    except UsageError as error:
+        message = f"{f'{line}: ' if line else ''}input {declared.name!r}: {error.message}"
+        raise UsageError(message, hint=error.hint) from None
+
+
+def write_reals(
+    path: Path, arrays: Sequence[Declaration], blocks: Callable[[Declaration], Iterator[Reals]]
+) -> None:
+    # Whoever holds a result and its ciphertext can work out the secret key.
+    with replacing(path, secret=True) as stream:
+        write_outputs(stream, path.suffix, arrays, blocks, np.dtype("<f8"))
+
+
+def optional_progress(
+    wanted: bool, label: str, total: float
+) -> AbstractContextManager[Callable[[float], None]]:
+    return progress(label, total) if wanted else nullcontext(lambda _: None)
