@@ -2,6 +2,7 @@
 
 import typer
 
+from hushkit.mage.ckks import cli as ckks
 from hushkit.mage.cli import identity, matching, planning, running
 
 app = typer.Typer(
@@ -14,3 +15,4 @@ app.command("inspect")(planning.inspect)
 app.command("simulate")(running.simulate)
 app.command("identity")(identity.identity)
 app.command("run")(running.run)
+app.add_typer(ckks.app, name="ckks", no_args_is_help=True)
