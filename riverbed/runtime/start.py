@@ -18,16 +18,11 @@ if TYPE_CHECKING:
 
     from .loading.cache import CodeCache
 
-# The hooks lengthen every trace; at PyPy's default of 6000 the JIT gives up on most of them.
-_TRACE_LIMIT = 16384
-
 
 def start(folder: str, cache: CodeCache) -> None:
     take_from_environment()
     family.join()
     verdicts.install(folder)
-    if PYPY:
-        __import__("pypyjit").set_param(trace_limit=_TRACE_LIMIT)
     _hide_boot_script()
     _inherit_taint()
     hooks.install()
@@ -36,6 +31,10 @@ def start(folder: str, cache: CodeCache) -> None:
     processes.install(folder)
     streams.install()
     importing.install()
+    if PYPY:
+        from .loading import jit
+
+        jit.install()
     # The boot script's own module must outlive its place in `sys.modules`.
     _kept.append(sys.modules["__main__"])
     main = sys.modules["__main__"] = ModuleType("__main__")

@@ -24,6 +24,7 @@ _LONGEST_FIELD = 500
 _library_folders: tuple[str, ...] = ()
 _traced: set[tuple[str, str, str]] = set()
 _arrived = False
+on_first_user_data: list[Any] = []
 
 
 def install(runtime_folder: str) -> None:
@@ -35,7 +36,10 @@ def install(runtime_folder: str) -> None:
 def note_user_data() -> None:
     """A source calls this as it gives out user data."""
     global _arrived
-    _arrived = True
+    if not _arrived:
+        _arrived = True
+        for callback in on_first_user_data:
+            callback()
     handovers.count += 1
 
 

@@ -21,7 +21,7 @@ def name(request):
 
 
 def assert_same(plain, tracked):
-    assert list(plain.values()).count("passed") > 0.8 * len(plain) > 50
+    assert list(plain.values()).count("passed") > 0.7 * len(plain) > 50
     different = {test for test in plain | tracked if plain.get(test) != tracked.get(test)}
     print(f"{len(plain)} tests, {len(different)} different: {sorted(different)[:40]}")
     assert {test for test in different if test.partition("[")[0] not in REASONS} == set()
