@@ -17,8 +17,8 @@ import { installNetwork, veilFetch } from "./network.js";
 import { walkRenderer } from "./renderer.js";
 import { addressOf, hold, linkedText, obtain, obtainImports, releaseResources } from "./resources.js";
 import { takeCycleMap, textOf, walkResources } from "./resources.js";
-import { installStorage } from "./storage.js";
-import { installStyles } from "./styles.js";
+import { forbidScrollAnchors, installStyles } from "./styles.js";
+import { acceptChanges, installStorage } from "./storage.js";
 import { installWatch, watchDocument } from "./watch.js";
 import { installWindows } from "./windows.js";
 import { installWorkers } from "./workers.js";
@@ -26,6 +26,7 @@ import { installWorkers } from "./workers.js";
 const BASE = /<base ([^>]*?)href="\ufdd0\ufdd1"([^>]*)>/;
 const IMPORT_MAP = /<script [^>]*data-veil-type="([^"]*)"[^>]*>([^]*?)<\/script>/g;
 const BLANK_BASE = '<base href="about:blank">';
+const NO_SCRIPTS = `<meta http-equiv="Content-Security-Policy" content="script-src 'none'">`;
 const SETTLING_ROUNDS = 4;
 
 const { write } = Document.prototype;
@@ -88,6 +89,7 @@ async function markupFor({ markup, resources }) {
 /** @param {Start} start */
 async function begin(start) {
   Object.assign(context, { url: new URL(start.url), site: start.site, aliases: start.options.aliases ?? [] });
+  context.forwards = !!start.options.live;
   hold(start.resources);
   installStorage(start.storage);
   installLocation(start);
@@ -95,7 +97,7 @@ async function begin(start) {
   const exit = () => context.channel.tell("exit");
   const veil = { fetch: veilFetch, markAsSensitive, storage: localStorage, exit };
   Object.assign(scope, { veil, veilFetch, markAsSensitive });
-  const markup = await markupFor(start);
+  const markup = (start.scriptless ? NO_SCRIPTS : "") + (await markupFor(start));
 
   // Opening the document drops every listener, so ours are added after it.
   document.open();
@@ -104,9 +106,10 @@ async function begin(start) {
   watchFrames(document);
   installLinks();
   installWatch();
+  forbidScrollAnchors();
   addEventListener("securitypolicyviolation", ({ blockedURI, effectiveDirective }) => {
     const mended = /^(img|font|style|media)/.test(effectiveDirective) || /^about/.test(blockedURI);
-    if (!mended) reportBlocked(blockedURI, `the cage's ${effectiveDirective} rule`);
+    if (!mended && !start.scriptless) reportBlocked(blockedURI, `the cage's ${effectiveDirective} rule`);
   });
   document.addEventListener("readystatechange", () => parsed(start), { once: true });
   addEventListener("load", () => setTimeout(() => loaded(start)), { once: true });
@@ -156,6 +159,7 @@ function leave() {
 
 addEventListener("message", ({ source, data, ports }) => {
   if (source !== realParent || data !== "start" || context.channel) return;
-  context.channel = new Channel(ports[0], { start: begin, traverse, leave, frameLoaded, frameMoved: moveFrame });
+  const handlers = { start: begin, traverse, leave, frameLoaded, frameMoved: moveFrame, stored: acceptChanges };
+  context.channel = new Channel(ports[0], handlers);
 });
 realParent.postMessage("veil:blank", "*");

@@ -39,7 +39,7 @@ export class Bridge {
   /**
    * @param {MessagePort} port
    * @param {Host} host
-   * @param {import("./loader.js").Loader} loader
+   * @param {import("../forwarding/loader.js").SiteLoader} loader
    * @param {{bridge: Bridge, id: number, origin: string}} [parent]
    */
   constructor(port, host, loader, parent) {
@@ -56,7 +56,8 @@ export class Bridge {
     this.channel = new Channel(port, {
       load: ({ urls, exact }) => this.#load(urls.map(String), exact === true),
       store: (change) => host.vault.change(this.#scope, change),
-      navigate: (destination) => this.#navigate(destination),
+      navigate: (destination) => this.#navigate(loader.announce(destination)),
+      forward: (request) => this.#forward(request),
       record: ({ place, replace, from }) => parent || host.record(place, replace, from),
       go: (delta) => history.go(Number(delta)),
       frame: (request) => this.#openFrame(request),
@@ -69,7 +70,7 @@ export class Bridge {
   }
 
   /**
-   * @param {Place & {markup?: string, name?: string}} place
+   * @param {Place & {markup?: string, name?: string, scriptless?: boolean}} place
    * @param {Resource[]} resources
    */
   async start(place, resources) {
@@ -85,19 +86,29 @@ export class Bridge {
    * @param {string[]} urls
    * @param {boolean} exact
    */
-  async #load(urls, exact) {
+  async #load(urls, exact, isPage = false) {
     try {
-      return await this.#loader.load(urls, exact);
+      return await (isPage ? this.#loader.loadPage(urls[0]) : this.#loader.load(urls, exact));
     } catch (error) {
       if (error instanceof Problem) ask("Part of the page did not load", explain(error));
       throw error;
     }
   }
 
+  /** @param {Submission & {from: string, follow: boolean}} request */
+  async #forward(request) {
+    if (this.#scope !== this.#loader.site) return null;
+    const { answer, changes } = await this.#loader.fetch(request);
+    this.channel.tell("stored", changes);
+    return answer;
+  }
+
   /** @param {Destination} destination */
   #navigate(destination) {
     const parent = this.#parent;
     const url = new URL(destination.url);
+    // A foreign or sandboxed frame must not post as the site.
+    if (destination.method && this.#scope !== this.#loader.site) return;
     if (!parent || destination.target === "top" || destination.method) {
       this.#host.navigate(destination);
     } else if (destination.target === "parent") {
@@ -107,24 +118,26 @@ export class Bridge {
     }
   }
 
-  /** @param {{id: number, port: MessagePort, url: string, markup?: string, name: string}} request */
-  async #openFrame({ id, port, url, markup, name }) {
+  /** @param {{id: number, port: MessagePort, url: string, markup?: string, name: string,
+   *   opaque: boolean, scriptless: boolean}} request */
+  async #openFrame({ id, port, url, markup, name, opaque, scriptless }) {
     if (this.#origins.length > MOST_NESTED) {
       this.channel.tell("frameLoaded", id);
       return;
     }
-    const resources = markup === undefined ? await this.#load([url], false).catch(() => []) : [];
+    const resources = markup === undefined ? await this.#load([url], false, true).catch(() => []) : [];
     // The origin is that of the file that was found, whatever the frame's parent claims.
     const address = new URL(resources[0]?.url ?? url);
     address.hash = new URL(url).hash;
-    const origin = resources.length ? address.origin : markup ? this.#origins[0] : "null";
+    const inherited = markup ? this.#origins[0] : "null";
+    const origin = opaque ? "null" : resources.length ? address.origin : inherited;
     const bridge = new Bridge(port, this.#host, this.#loader, { bridge: this, id, origin });
     this.#frames.get(id)?.close();
     this.#frames.set(id, bridge);
     if (markup === undefined && !resources.length) {
       noteBlocked({ page: this.#origins[0], url, reason: "missing" });
     }
-    await bridge.start({ url: address.href, markup, name }, resources);
+    await bridge.start({ url: address.href, markup, name, scriptless }, resources);
   }
 
   /**
