@@ -245,7 +245,8 @@ def read(
     """Client: print the exact bytes of the record."""
     record = pir.read(answer, secret_key=secret_key)
     if output is not None:
-        files.check_distinct(output, answer, secret_key)
+        files.check_distinct(output, answer)
+        files.check_holds_no_secret(output)
         write_atomically(output, record, secret=True)
     elif sys.stdout.isatty():
         print(printable(record.decode(errors="backslashreplace")).removesuffix("\n"))

@@ -17,6 +17,7 @@ from hushkit.mage.ckks.packing import Reals, chunk_lengths, period_of
 from hushkit.mage.ckks.scheme import Scheme, load_seal
 from hushkit.mage.ckks.values import check_names, check_plan, optional_progress, read_reals
 from hushkit.mage.formats.ckks_interface import CkksInterface, Parameters, RealArray
+from hushkit.mage.formats.plan_file import damaged
 from hushkit.mage.formats.plans import Plan, StrPath
 from hushkit.native.ckks.machine import Value
 
@@ -57,6 +58,8 @@ class Owner:
         if interface.relinearizations:
             yield "relinearization", generator.create_relin_keys().to_string()
         for step in interface.rotation_steps:
+            if step >= interface.parameters.slots:
+                raise damaged("it rotates by more than its slots")
             keys = seal.GaloisKeys()
             generator.create_galois_keys([step], keys)
             yield files.rotation_part(step), keys.to_string()

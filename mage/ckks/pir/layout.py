@@ -13,7 +13,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from hushkit.common.errors import UsageError
-from hushkit.mage import ckks
+from hushkit.mage.ckks.language import programs
+from hushkit.mage.ckks.language.arrays import stack
 
 COLUMNS = 4096
 """In each block of the database: the slots of a ciphertext."""
@@ -77,12 +78,12 @@ class Layout:
         return record if self.frame(index, record) == framed else None
 
 
-@ckks.program(scale_bits=50)
+@programs.program(scale_bits=50)
 def retrieval(layout: Layout, hold: bool = False) -> None:
     """With `hold`, the whole database is encoded first and then paged, as in the paper."""
-    selection = ckks.input("selection", (layout.blocks, COLUMNS), bound=1)
+    selection = programs.input("selection", (layout.blocks, COLUMNS), bound=1)
     shape = (layout.blocks, layout.rows, COLUMNS)
-    database = ckks.plain_input("database", shape, bound=LARGEST_WORD)
+    database = programs.plain_input("database", shape, bound=LARGEST_WORD)
     if hold:
         database.persist()
     answers = []
@@ -92,4 +93,4 @@ def retrieval(layout: Layout, hold: bool = False) -> None:
         for word in picked:
             words = words.rotate(1) + word
         answers.append(words)
-    ckks.output("words", ckks.stack(answers).bounded(LARGEST_WORD))
+    programs.output("words", stack(answers).bounded(LARGEST_WORD))

@@ -1,0 +1,50 @@
+"""Files that version 1 wrote. The secret key here guards nothing but these numbers."""
+
+import lzma
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from hushkit import mage
+from hushkit.mage import ckks
+from hushkit.mage.ckks import pir
+
+FIXTURES = Path(__file__).with_name("fixtures")
+X, P = np.array([0.5, -1, 0.25]), np.array([1, 2, 3])
+
+
+@pytest.fixture(autouse=True)
+def unpacked(tmp_path, monkeypatch):
+    for path in FIXTURES.glob("*.xz"):
+        (tmp_path / path.stem).write_bytes(lzma.decompress(path.read_bytes()))
+    monkeypatch.chdir(tmp_path)
+
+
+def check(results):
+    # The program: y = 3 * x - p + 0.5
+    decrypted = ckks.decrypt(results, secret_key="secret-key-1")
+    assert np.allclose(decrypted["y"], 3 * X - P + 0.5, atol=1e-7)
+
+
+def test_stored_results_decrypt():
+    check("results-1")
+
+
+def test_a_stored_plan_runs_on_stored_and_on_new_ciphertexts():
+    plan = mage.load_plan("plan-1")
+    ckks.encrypt(plan, {"x": X}, secret_key="secret-key-1", output="new")
+    for inputs in ("inputs-1", "new"):
+        ckks.run(plan, inputs, server_key="server-key-1", plain_inputs={"p": P}, output="out")
+        check("out")
+
+
+def test_a_stored_plan_with_every_instruction_runs():
+    results = ckks.run_local(mage.load_plan("deep-plan-1"), {"x": np.tile(X, (20, 1)), "p": P})
+    assert np.allclose(results["y"], np.roll(20 * X * X, -1) * 0.5 - P, atol=1e-5)
+
+
+def test_a_stored_database_answers():
+    pir.query(1, records=3, record_size=5, secret_key="key", output="query")
+    pir.answer("database-1", "query", output="answer")
+    assert pir.read("answer", secret_key="key") == b"two"
