@@ -28,6 +28,17 @@ Listener = Callable[[str, Fields], None]
 
 _LARGEST_MESSAGE = 64 << 20
 _SECONDS_TO_START = 120
+_UNWANTED_FEATURES = (
+    # The agent runs only in frames of the tab's own process.
+    "IsolateSandboxedIframes",
+    "MediaRouter",
+    "OverscrollHistoryNavigation",
+    "Translate",
+    # Each window would load these unseen pages, which costs more than the window itself.
+    "WebUIOmniboxAimPopup",
+    "WebUIOmniboxFullPopup",
+    "WebUIOmniboxPopup",
+)
 _FLAGS = (
     "--headless",
     "--remote-debugging-pipe",
@@ -42,7 +53,7 @@ _FLAGS = (
     "--disable-gpu",
     "--disable-smooth-scrolling",
     "--disable-quic",
-    "--disable-features=IsolateSandboxedIframes,MediaRouter,OverscrollHistoryNavigation,Translate",
+    f"--disable-features={','.join(_UNWANTED_FEATURES)}",
     "--deny-permission-prompts",
     "--mute-audio",
     "--password-store=basic",

@@ -48,7 +48,7 @@ class History:
 
     async def read(self) -> list[Place]:
         """The places that are new since the last call, or else the current one."""
-        history = await self.tab.call("Page.getNavigationHistory")
+        history = await self.tab.history()
         entries = history["entries"]
         past = entries[: history["currentIndex"] + 1]
         past = [entry for entry in past if entry["url"] not in (OUR_BLANK, "about:blank", "")]
@@ -70,7 +70,7 @@ class History:
     async def go(self, place: Place) -> str | None:
         """Return to a place, or load its address anew. Return the error, if that fails."""
         if self._positions:
-            for entry in (await self.tab.call("Page.getNavigationHistory"))["entries"]:
+            for entry in (await self.tab.history())["entries"]:
                 if (self._positions.get(entry["id"]), entry["url"]) == place:
                     await self.tab.call("Page.navigateToHistoryEntry", entryId=entry["id"])
                     return None

@@ -3,6 +3,7 @@
 import asyncio
 import json
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cache
 from typing import Any, Self
 
@@ -13,6 +14,8 @@ from hushkit.veil.publisher.remote.chromium import Chromium, DevToolsError, Fiel
 OUR_BLANK = "about:blank#veil"
 AGENT = "veilAgent"
 _QUALITY = 90
+_HISTORY_ATTEMPTS = 100
+_SECONDS_BETWEEN_ATTEMPTS = 0.03
 _USUAL_SIZE = Resize(1280, 720)
 
 
@@ -39,6 +42,14 @@ class Tab:
         if "exceptionDetails" in answer:
             raise DevToolsError("a script failed in the remote browser")
         return answer["result"].get("value")
+
+    async def history(self) -> Fields:
+        # Chromium refuses for the moment in which one document takes another's place.
+        for _ in range(_HISTORY_ATTEMPTS):
+            with suppress(DevToolsError):
+                return await self.call("Page.getNavigationHistory")
+            await asyncio.sleep(_SECONDS_BETWEEN_ATTEMPTS)
+        raise DevToolsError("the tab has gone")
 
     def listen(self, listener: Listener) -> None:
         self._browser.listeners[self._session] = listener

@@ -224,7 +224,7 @@ class Visit:
 
     async def _turn_back(self, tab: Tab, url: str) -> None:
         """A redirect or a new window has run into the fence."""
-        history = await tab.call("Page.getNavigationHistory")
+        history = await tab.history()
         earlier = history["entries"][: history["currentIndex"]]
         if earlier and earlier[-1]["url"] != OUR_BLANK:
             self._committed.clear()
@@ -295,6 +295,8 @@ class Visit:
             tab = await self._context.open_tab()
             try:
                 tab.listen(partial(self._on_event, tab))
+                if self._size:
+                    tab.resize(self._size)
                 await dialogs.draw(tab, dialog, self._line.picture)
                 self.tab.stop_casting()
                 self._dialog = tab

@@ -1,0 +1,117 @@
+"""Dynamic sites as a visitor uses them, in Chromium."""
+
+import psutil
+import pytest
+from selenium.webdriver import ActionChains, Keys
+
+from hushkit.veil.audit.visitor import VeilVisitor
+from tests.veil.browsing import Server, browser_for, until, visit
+from tests.veil.dynamic.journeys import send_a_tip, stub_shows, with_probe
+from tests.veil.dynamic.playground import BLACK, GREEN, LAMP, RED, Playground, place_of
+from tests.veil.dynamic.serving import free_origin, press, running, service, text_of, tipline
+
+TIPS, HIDDEN = "tips.example", "hidden.example"
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    server = Server(tmp_path_factory.mktemp("server"), TIPS, HIDDEN)
+    server.origins = {name: free_origin() for name in (TIPS, HIDDEN)}
+    with server.running(*(f"--allow-origin={n}={o}" for n, o in server.origins.items())):
+        yield server
+
+
+@pytest.fixture(scope="module")
+def browser(server, tmp_path_factory):
+    with browser_for("chromium", tmp_path_factory.mktemp("home"), server.url) as browser:
+        yield browser
+
+
+def test_the_tip_line_through_a_gateway_that_restarts(server, browser, tmp_path):
+    with running(with_probe(tipline())) as app:
+        with service("gateway", app, server, TIPS, server.origins[TIPS]):
+            send_a_tip(browser, server.url, TIPS, tmp_path)
+            visitor = visit(browser, server.url, TIPS)
+        with service("gateway", app, server, TIPS, server.origins[TIPS]):
+            press(visitor, "a[href='/advice']")
+            assert text_of(browser, "h1") == "Staying safe as a source"
+
+
+def test_the_stub_passes_on_every_kind_of_input(server, browser):
+    site, driver = Playground(), browser.driver
+
+    def devtools(command, **fields):
+        driver.execute("executeCdpCommand", {"cmd": command, "params": fields})
+
+    def mouse(*steps):
+        actions = ActionChains(driver, duration=0)
+        for step in steps:
+            pointer = actions.w3c_actions.pointer_action
+            getattr(pointer, step)() if isinstance(step, str) else pointer.move_to_location(*step)
+        actions.perform()
+
+    with (
+        running(site) as app,
+        service("remote", app, server, HIDDEN, server.origins[HIDDEN], "--warm", 1) as (child, _),
+    ):
+        assert VeilVisitor(browser, f"{server.url}/").submit(HIDDEN) == "loaded"
+        mouse(place_of("click"), "click")
+        stub_shows(browser, LAMP, RED)
+        mouse(place_of("hover"))
+        site.expect("hover")
+        until(browser, "document.querySelector('#screen canvas').style.cursor == 'help'")
+        mouse(place_of("slider", 5), "pointer_down", place_of("slider"), (260, 260), "pointer_up")
+        site.expect("slider", "100")
+        path = [place_of("dragged", 120), place_of("drop"), place_of("drop", 110)]
+        mouse(place_of("dragged"), "pointer_down", *path, "pointer_up")
+        site.expect("drop", "cargo")
+
+        mouse(place_of("field"), "click")
+        keys = ActionChains(driver).send_keys("Ab.c", Keys.BACKSPACE)
+        keys.key_down(Keys.SHIFT).send_keys(Keys.RIGHT).key_up(Keys.SHIFT).perform()
+        site.expect("key", "ArrowRight", True)
+        devtools("Input.imeSetComposition", text="にほ", selectionStart=2, selectionEnd=2)
+        site.expect("composing", "にほ")
+        devtools("Input.insertText", text="日本")
+        devtools("Input.insertText", text="🙂")
+        site.expect("value", "Ab.日本🙂")
+        browser.run("""addEventListener("copy", (event) => {
+            event.clipboardData.setData("text/plain", " pasted"); event.preventDefault(); });
+            document.execCommand("copy")""")
+        copy = {"type": "rawKeyDown", "key": "F5", "commands": ["copy"]}
+        devtools("Input.dispatchKeyEvent", **copy)
+        ActionChains(driver).key_down(Keys.CONTROL).send_keys("v").key_up(Keys.CONTROL).perform()
+        site.expect("paste", " pasted")
+        site.expect("value", "Ab.日本🙂 pasted")
+        assert browser.run("return document.querySelector('#keyboard').value") == ""
+
+        mouse(place_of("link"), "click")
+        stub_shows(browser, LAMP, GREEN)
+        browser.run("history.back()")
+        site.expect("shown", "visited=yes", "visited=yes")
+        browser.run("history.forward()")
+        stub_shows(browser, LAMP, GREEN)
+
+        found = psutil.Process(child.process.pid).children(recursive=True)
+        next(p for p in found if "--remote-debugging-pipe" in " ".join(p.cmdline())).kill()
+        until(browser, "document.querySelector('#screen p')?.textContent.includes('crashed')")
+        browser.click(browser.find("#reconnect"))
+        stub_shows(browser, LAMP, GREEN)
+        site.notes.clear()
+        browser.run("history.back()")
+        site.expect("shown", "", None)
+        stub_shows(browser, LAMP, BLACK)
+
+        browser.resize(900, 800)
+        site.expect("width", 900)
+        x, y = place_of("hover")
+        devtools("Input.dispatchTouchEvent", type="touchStart", touchPoints=[{"x": x, "y": y}])
+        devtools("Input.dispatchTouchEvent", type="touchEnd", touchPoints=[])
+        site.expect("touch", 1)
+        x, y = place_of("click")
+        devtools("Input.dispatchTouchEvent", type="touchStart", touchPoints=[{"x": x, "y": y}])
+        devtools("Input.dispatchTouchEvent", type="touchEnd", touchPoints=[])
+        stub_shows(browser, LAMP, RED)
+        ActionChains(driver).scroll_by_amount(0, 120).perform()
+        site.expect("scroll", 120)
+        assert driver.title == "Veil" and driver.current_url == f"{server.url}/"
