@@ -4,6 +4,8 @@ import os
 import socket
 import sys
 from contextlib import contextmanager, suppress
+from functools import cache
+from pathlib import Path
 
 from aiohttp import web
 
@@ -50,8 +52,19 @@ async def _uncached(_request, response):
     response.headers["Cache-Control"] = "no-store"
 
 
+@cache
+def _content(name):
+    return Path(sys.argv[1], name).read_bytes()
+
+
+async def _from_memory(request):
+    """The most that this stack can do: its static handler goes to a thread for each file."""
+    return web.Response(body=_content(f"_static/{Path(request.match_info['name']).name}"))
+
+
 if __name__ == "__main__":
     app = web.Application()
+    app.router.add_get("/memory/_static/{name}", _from_memory)
     app.router.add_static("/", sys.argv[1])
     app.on_response_prepare.append(_uncached)
     serve(app, Address("127.0.0.1", 0))

@@ -13,7 +13,7 @@ from tests.veil.real_sites import installed
 from tests.veil.visiting import Visitor
 
 CONNECTIONS = 16
-SECONDS = 1.5
+SECONDS = 0.7
 ROUNDS = 3
 FILES = ["_static/pygments.css", "_static/searchtools.js", "_static/jquery.js"]
 
@@ -50,7 +50,6 @@ def test_throughput(bench, tmp_path):
     files = {name: (installed("python-docs") / name).read_bytes() for name in FILES}
     folder = write_site(tmp_path / "site", {"index.html": "<p>", **files})
     site = veil.compile_site(folder, name="a.example")
-    shares = []
     with (
         veil.preview(site) as blinding,
         static_host(folder) as plain,
@@ -63,10 +62,17 @@ def test_throughput(bench, tmp_path):
             head = f"Veil-Key: {visitor.headers['Veil-Key']}\r\nContent-Length: {len(body)}"
             post = f"POST /v1/b HTTP/1.1\r\nHost: a\r\n{head}\r\n\r\n".encode() + body
             get = f"GET /{name} HTTP/1.1\r\nHost: a\r\n\r\n".encode()
-            runs = [(blinding, post), (plain, get), (peer, get)]
+            runs = [
+                (blinding, post),
+                (plain, get),
+                (plain, get.replace(b"/", b"/memory/", 1)),
+                (peer, get),
+            ]
             rounds = [[requests_a_second(*run) for run in runs] for _ in range(ROUNDS)]
-            ours, stack, best = map(statistics.median, zip(*rounds, strict=True))
-            shares.append(100 * ours / stack)
+            ours, stack, memory, best = map(statistics.median, zip(*rounds, strict=True))
             rates = {"veil": round(ours), "aiohttp": round(stack), "nginx": round(best)}
+            rates["aiohttp_from_memory"] = round(memory)
             label = f"veil.server.{round(len(content) / 1024)}KiB"
-            bench.record(label, shares[-1], "% of aiohttp", at_least=70, quoted="30", **rates)
+            bench.record(
+                label, 100 * ours / stack, "% of aiohttp", at_least=70, quoted="30", **rates
+            )
