@@ -2,9 +2,11 @@
 
 import psutil
 import pytest
+from flask import Flask, request
 from selenium.webdriver import ActionChains, Keys
 
 from hushkit.veil.audit.visitor import VeilVisitor
+from tests.support.waiting import wait_until
 from tests.veil.browsing import Server, browser_for, until, visit
 from tests.veil.dynamic.journeys import send_a_tip, stub_shows, with_probe
 from tests.veil.dynamic.playground import BLACK, GREEN, LAMP, RED, Playground, place_of
@@ -35,6 +37,27 @@ def test_the_tip_line_through_a_gateway_that_restarts(server, browser, tmp_path)
         with service("gateway", app, server, TIPS, server.origins[TIPS]):
             press(visitor, "a[href='/advice']")
             assert text_of(browser, "h1") == "Staying safe as a source"
+
+
+def test_a_sandboxed_frame_neither_reads_nor_posts_as_the_visitor(server, browser):
+    app, seen = Flask("framing"), {}
+    inner = """<form method=post action=/{0}-post></form><script>document.forms[0].submit();
+        setTimeout(() => (new Image().src = '/{0}-image'), 500)</script>"""
+
+    @app.route("/<name>", methods=["GET", "POST"])
+    def answer(name):
+        seen[name] = request.cookies.get("who")
+        sandbox = "sandbox='allow-scripts allow-forms'" if name == "sandboxed" else ""
+        page = f'<!doctype html><iframe {sandbox} srcdoc="{inner.format(name)}"></iframe>'
+        return ("", 204) if "-" in name else (page, {"Set-Cookie": "who=ada; HttpOnly"})
+
+    with running(app) as url, service("gateway", url, server, TIPS, server.origins[TIPS]):
+        for name in ("sandboxed", "own"):
+            VeilVisitor(browser, f"{server.url}/").submit(f"{TIPS}/{name}")
+            wait_until(lambda name=name: f"{name}-image" in seen)
+        wait_until(lambda: "own-post" in seen)
+    assert (seen["own-post"], seen["own-image"]) == ("ada", "ada")
+    assert seen["sandboxed-image"] is None and "sandboxed-post" not in seen
 
 
 def test_the_stub_passes_on_every_kind_of_input(server, browser):

@@ -6,7 +6,7 @@ import pytest
 
 from hushkit.veil.audit.visitor import VeilVisitor
 from tests.support.commands import run_hushkit
-from tests.veil.browsing import BROWSERS, browser_for
+from tests.veil.browsing import browser_for
 from tests.veil.dynamic.journeys import administer, send_a_tip, stub_shows, with_probe
 from tests.veil.dynamic.playground import LAMP, RED, Playground
 from tests.veil.dynamic.serving import DJANGO_LOGIN, django_admin, previewing, running, tipline
@@ -21,7 +21,7 @@ def django(tmp_path_factory):
         yield url
 
 
-@pytest.mark.parametrize(("mode", "name"), zip(["forward", "gateway"], BROWSERS, strict=True))
+@pytest.mark.parametrize(("mode", "name"), [("forward", "chromium"), ("gateway", "firefox")])
 def test_djangos_admin_works(django, mode, name, tmp_path):
     with previewing(django, NAME, mode) as (_, url), browser_for(name, tmp_path, url) as browser:
         administer(browser, url, NAME)
