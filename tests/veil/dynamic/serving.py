@@ -200,7 +200,8 @@ class Stub(Session):
                 return message
 
     def loaded(self):
-        self.until("frame", lambda frame: frame["loaded"])
+        if not any(message.get("loaded") for message in self.messages):
+            self.until("frame", lambda frame: frame["loaded"])
         return self
 
     def colour(self, x, y):

@@ -12,7 +12,7 @@ from functools import partial
 from typing import Any
 
 from hushkit.common.errors import PeerError
-from hushkit.veil.formats.remoting import Drawn, End, Event, Go, Hint, Moved, Reason, Resize
+from hushkit.veil.formats.remoting import Drawn, End, Event, Go, Hint, Mouse, Moved, Reason, Resize
 from hushkit.veil.publisher.remote import dialogs
 from hushkit.veil.publisher.remote.chromium import DevToolsError, Fields
 from hushkit.veil.publisher.remote.dialogs import Dialog
@@ -36,6 +36,10 @@ class Rules:
     exit_links: list[str]
     idle_seconds: float
     bookmarks: Bookmarks
+
+
+def _leads_to_a_click(mouse: Mouse) -> bool:
+    return mouse.action == "mousePressed" or (mouse.action, mouse.button) == ("mouseMoved", "none")
 
 
 class Visit:
@@ -120,6 +124,9 @@ class Visit:
                     self.tab.resize(event)
                 elif isinstance(event, Go):
                     await self._patiently(self._go(event))
+                elif isinstance(event, Mouse) and _leads_to_a_click(event):
+                    # Their answers wait for a frame, and the mouse's events keep their order.
+                    replay(self.tab, event)
                 elif not isinstance(event, Drawn):
                     await self._patiently(replay(self.tab, event))
 

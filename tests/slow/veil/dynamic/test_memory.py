@@ -1,8 +1,10 @@
 """Search the memory of the visitor's browser, which this test has started, for the site's text."""
 
+import mmap
 import re
 from contextlib import suppress
 
+import numpy as np
 import psutil
 from selenium.webdriver import ActionChains, Keys
 
@@ -22,19 +24,27 @@ MARKERS = {
     "Quillwort script constant",
     "quillwort-private-address",
 }
-_PAGE, _CHUNK = 4096, 16 << 20
+_PAGE = mmap.PAGESIZE
 
 
 def _chunks(pid):
-    """Every writable mapping that has pages in memory or in swap."""
-    with open(f"/proc/{pid}/smaps") as smaps, open(f"/proc/{pid}/mem", "rb", 0) as memory:
-        pattern = r"^(\w+)-(\w+) rw.*?^Rss: +(\d+).*?^Swap: +(\d+)|^\w+-\w+ "
+    """Each run of writable pages that are in memory or in swap. Most mappings are nearly empty."""
+    with (
+        open(f"/proc/{pid}/smaps") as smaps,
+        open(f"/proc/{pid}/pagemap", "rb", 0) as pagemap,
+        open(f"/proc/{pid}/mem", "rb", 0) as memory,
+    ):
+        pattern = r"^(\w+)-(\w+) rw.*?^Rss: +(\d+).*?^Swap: +(\d+)"
         for start, end, *sizes in re.findall(pattern, smaps.read(), re.M | re.S):
-            if start and sizes != ["0", "0"]:
-                for at in range(int(start, 16), int(end, 16), _CHUNK):
-                    with suppress(OSError, OverflowError):
-                        memory.seek(at)
-                        yield memory.read(min(_CHUNK + _PAGE, int(end, 16) - at))
+            if sizes == ["0", "0"]:
+                continue
+            first, last = (int(address, 16) // _PAGE for address in (start, end))
+            pagemap.seek(8 * first)
+            held = np.frombuffer(pagemap.read(8 * (last - first)), np.uint64) >> 62 > 0
+            for low, high in np.flatnonzero(np.diff(held, prepend=0, append=0)).reshape(-1, 2):
+                with suppress(OSError):
+                    memory.seek((first + low) * _PAGE)
+                    yield memory.read((high - low) * _PAGE)
 
 
 def in_memory(browser, texts):
