@@ -1,5 +1,6 @@
 """The `hushkit splinter` commands."""
 
+import re
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -173,6 +174,11 @@ def query(
     timeout: TimeoutFlag = DEFAULT_TIMEOUT,
 ) -> None:
     """Run a query. Values that WHERE compares against stay secret, and so does the answer."""
+    if mistyped := next((text for text in parameters or () if re.match("--[a-z]", text)), None):
+        raise UsageError(
+            f"there is no option {mistyped}",
+            hint="See --help. If it is a value, write it in the query, where WHERE hides it too.",
+        )
     with _connect(providers, token_file, tls_ca, timeout, check_answers) as database:
         values = [Untyped(text) for text in parameters] if parameters else None
         if explain:

@@ -7,12 +7,14 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from hushkit.common.errors import Error
+from hushkit.common.console.messages import note
+from hushkit.common.errors import Error, UsageError
 from hushkit.common.host.children import Child, hushkit_command
 from hushkit.splinter.client.connection import DEFAULT_TIMEOUT, Connection, connect
 from hushkit.splinter.client.errors import DataError, InterfaceError, OperationalError
 
 _ERROR_PREFIX = "error: "
+_WARNING_PREFIX = "warning: "
 
 
 def local(
@@ -41,25 +43,35 @@ def local(
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="splinter-")))
         for number, (name, source) in enumerate(tables.items()):
             if not isinstance(source, str | os.PathLike):
-                source = _save(source, folder / f"{number}.parquet")
+                source = _save(name, source, folder / f"{number}.parquet")
             command.append(f"--table={name}={os.path.abspath(os.path.expanduser(source))}")
         children = [
             stack.enter_context(Child(hushkit_command(*command), name=f"provider {number + 1}"))
             for number in range(providers)
         ]
         urls = [_url_of(child) for child in children]
+        # The reader's guesses change answers, and nobody else sees these providers' logs.
+        for line in children[0].log.splitlines():
+            if line.startswith(_WARNING_PREFIX):
+                note(line)
         connection = connect(urls, check_answers=check_answers, timeout=timeout)
         connection._owned.enter_context(stack.pop_all())
         return connection
 
 
-def _save(frame: Any, path: Path) -> Path:
+def _save(name: str, frame: Any, path: Path) -> Path:
     import duckdb
 
     from hushkit.common.tables import load_table
 
     with duckdb.connect() as database:
-        load_table(database, "frame", frame)
+        try:
+            load_table(database, "frame", frame)
+        except UsageError as error:
+            raise DataError(
+                f"{name}, of the type {type(frame).__name__}, cannot be loaded: {error.message}",
+                hint=error.hint or "A table is a file's path or a DataFrame.",
+            ) from None
         database.table("frame").write_parquet(str(path))
     return path
 

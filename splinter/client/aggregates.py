@@ -1,10 +1,12 @@
 """Read aggregate calls: what each needs from the providers."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from hushkit.splinter.client.calculator import evaluate
 from hushkit.splinter.client.errors import NotSupportedError, ProgrammingError
 from hushkit.splinter.client.translation import for_providers, public_condition
+from hushkit.splinter.client.unsupported import MISSING_AGGREGATES, unsupported_aggregate
 from hushkit.splinter.protocol.expressions import NULL, TRUE, Node
 from hushkit.splinter.protocol.shapes import MAX_ROWS, Sort, Top
 
@@ -31,11 +33,6 @@ _ARGUMENTS = {
     **dict.fromkeys([*POWERS, "min", "max", "count_if"], (1,)),
     **dict.fromkeys(["max_by", "min_by", "topk"], (2, 3)),
     "histogram": (1, 2),
-}
-_UNSUPPORTED = {
-    *("median", "mode", "quantile", "quantile_cont", "quantile_disc", "approx_count_distinct"),
-    *("list", "array_agg", "string_agg", "first", "last", "any_value", "product", "corr"),
-    *("bool_and", "bool_or", "covar_pop", "covar_samp"),
 }
 MAX_BINS = 500
 
@@ -69,7 +66,7 @@ Aggregate = Summed | Tallied | Picked
 def is_aggregate(node: Node) -> bool:
     name = _SYNONYMS.get(node.text, node.text)
     return node.op == "filter" or (
-        node.op == "call" and (name in _ARGUMENTS or name in _UNSUPPORTED)
+        node.op == "call" and (name in _ARGUMENTS or name in MISSING_AGGREGATES)
     )
 
 
@@ -86,21 +83,19 @@ def row_count(node: Node, what: str) -> int:
     return int(node.text)
 
 
-def read_aggregate(node: Node) -> Aggregate:
+def read_aggregate(node: Node, qualifiers: Sequence[str]) -> Aggregate:
     condition = None
     if node.op == "filter":
-        node, condition = node.args[0], public_condition(node.args[1], "FILTER")
+        node, condition = node.args[0], public_condition(node.args[1], "FILTER", qualifiers)
     name, args = _SYNONYMS.get(node.text, node.text), node.args
     if name not in _ARGUMENTS:
-        raise NotSupportedError(
-            f"Splinter has no aggregate {name}",
-            hint="HISTOGRAM(x) counts each value; medians and the like can be worked out from it.",
-        )
+        raise unsupported_aggregate(name)
     if name == "count" and args in ((), (Node("star"),)):
         return Summed(name, condition and _only_if(condition, TRUE))
     if len(args) not in _ARGUMENTS[name]:
         raise ProgrammingError(
-            f"{name} takes {' or '.join(map(str, _ARGUMENTS[name]))} argument(s)"
+            f"{name} takes {' or '.join(map(str, _ARGUMENTS[name]))} argument(s)",
+            hint="For several values, write TOPK(x, k)." if name in ("min", "max") else None,
         )
     distinct = args[0].op == "distinct"
     if distinct and name not in ("count", "min", "max"):

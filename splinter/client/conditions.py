@@ -97,11 +97,11 @@ class Family(NamedTuple):
         return {column for clause in self.clauses for column in clause.ranged}
 
 
-def split_where(where: Node | None) -> tuple[Node | None, list[Clause]]:
+def split_where(where: Node | None, qualifiers: Sequence[str]) -> tuple[Node | None, list[Clause]]:
     terms = list(_conjuncts(where)) if where else []
     public = [for_providers(term, "WHERE") for term in terms if _is_public(term)]
     secret = Node("and", tuple(term for term in terms if not _is_public(term)))
-    return conjunction(public), _clauses(secret, False)
+    return conjunction(public), _clauses(secret, False, qualifiers)
 
 
 def families(clauses: list[Clause]) -> list[Family]:
@@ -152,22 +152,22 @@ def _is_public(node: Node) -> bool:
     return not (_is_secret(node) or has_op(node, "parameter") or has_bare_constant(node))
 
 
-def _clauses(node: Node, negated: bool) -> list[Clause]:
+def _clauses(node: Node, negated: bool, qualifiers: Sequence[str]) -> list[Clause]:
     if node.op == "not":
-        return _clauses(node.args[0], not negated)
+        return _clauses(node.args[0], not negated, qualifiers)
     if node.op in ("and", "or"):
-        parts = [_clauses(term, negated) for term in node.args]
+        parts = [_clauses(term, negated, qualifiers) for term in node.args]
         if (node.op == "and") != negated:
             return reduce(_both, parts, [Clause({})])
         return _either([clause for part in parts for clause in part])
     if _is_secret(node):
         return [Clause({}, (Node("not", (node,)) if negated else node,))]
     if expanded := _expand(node):
-        return _clauses(expanded, negated)
-    column, op, operands = _comparison(node)
+        return _clauses(expanded, negated, qualifiers)
+    column, op, operands = _comparison(node, qualifiers)
     op = _NEGATED[op] if negated else op
     op = {"=": "in", "<>": "not in"}.get(op, op)
-    return [Clause({_key_expression(column): Test(op, operands)})]
+    return [Clause({_key_expression(column, qualifiers): Test(op, operands)})]
 
 
 def _expand(node: Node) -> Node | None:
@@ -182,7 +182,7 @@ def _expand(node: Node) -> Node | None:
     return None
 
 
-def _comparison(node: Node) -> tuple[Node, str, tuple[Node, ...]]:
+def _comparison(node: Node, qualifiers: Sequence[str]) -> tuple[Node, str, tuple[Node, ...]]:
     op, args = node.op, node.args
     if op == "is null":
         return args[0], "is not distinct from", (NULL,)
@@ -195,24 +195,25 @@ def _comparison(node: Node) -> tuple[Node, str, tuple[Node, ...]]:
     if (op in _SYMMETRIC or op in _MIRRORED) and _is_secret(args[0]):
         op, args = _MIRRORED.get(op, op), args[::-1]
     if op not in _NEGATED or not all(map(_is_secret, args[1:])):
-        raise _cannot_hide(node, f"PUBLIC({display(node)})")
+        raise _cannot_hide(node, qualifiers)
     return args[0], op, args[1:]
 
 
-def _key_expression(column: Node) -> Node:
+def _key_expression(column: Node, qualifiers: Sequence[str]) -> Node:
     if not _is_public(column):
-        raise _cannot_hide(column, f"PUBLIC({display(column)}) in its place")
+        raise _cannot_hide(column, qualifiers)
     return for_providers(column, "WHERE")
 
 
-def _cannot_hide(node: Node, rewrite: str) -> NotSupportedError:
+def _cannot_hide(node: Node, qualifiers: Sequence[str]) -> NotSupportedError:
+    shown = display(node, qualifiers)
     hint = (
         "Put the column alone on one side and the secrets on the other: x BETWEEN ? - 1 AND ? + 1."
     )
     if not has_op(node, "parameter"):
-        hint += f" If the constant is no secret, write {rewrite}."
+        hint += f" If the constant is no secret, write PUBLIC({shown}) in its place."
     return NotSupportedError(
-        f"providers would have to evaluate {display(node)}, so its value cannot be hidden",
+        f"providers would have to evaluate {shown}, so its value cannot be hidden",
         hint=hint,
     )
 

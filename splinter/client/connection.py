@@ -2,7 +2,7 @@
 
 import os
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence, Sized
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any, Self
 from urllib.parse import urlsplit
 
 from hushkit.common.errors import UsageError
-from hushkit.common.host.requirements import require_module
 from hushkit.common.net.tls import checked_url, client_context
 from hushkit.splinter.client.directory import named_twice
 from hushkit.splinter.client.errors import InterfaceError
 from hushkit.splinter.client.explaining import Explanation, explain
 from hushkit.splinter.client.finishing import Result, Row
+from hushkit.splinter.client.frames import to_frame
 from hushkit.splinter.client.session import Session, Statement, Stats
 from hushkit.splinter.client.transport import Link
 
@@ -100,11 +100,8 @@ class Cursor:
 
     def df(self) -> "pd.DataFrame":
         """The rows not yet fetched, as a pandas DataFrame. Decimals become floats."""
-        pandas = require_module("pandas", extra="demo")
-        frame: pd.DataFrame = pandas.DataFrame.from_records(
-            self.fetchall(), columns=self._result().names, coerce_float=True
-        )
-        return frame
+        names, types, _ = self._result()
+        return to_frame(names, types, self.fetchall())
 
     def nextset(self) -> bool | None:
         self._result()
@@ -158,7 +155,10 @@ class Connection:
 
     def batch(self, statements: Iterable[Statement]) -> list[Cursor]:
         """Run (sql, parameters) pairs in shared round trips. Each cursor's `stats` cover all."""
-        results, stats = self._session.execute(list(statements))
+        pairs = list(statements)
+        if not all(isinstance(pair, tuple | list) and len(pair) == 2 for pair in pairs):
+            raise InterfaceError("a batch is a list of pairs, such as [(sql, [value]), (sql, [])]")
+        results, stats = self._session.execute(pairs)
         return [Cursor(self)._load([result], stats) for result in results]
 
     def explain(
@@ -205,12 +205,12 @@ def connect(
     `check_answers` detects a provider that alters its answer. `tokens` has an access token, or
     None, for each provider. `timeout` is the seconds to wait for each answer.
     """
-    if isinstance(providers, str) or len(providers) < 2:
+    if isinstance(providers, str) or not isinstance(providers, Sized) or len(providers) < 2:
         raise InterfaceError(
             "Splinter needs the URLs of at least two providers",
             hint="A single provider would see the whole query.",
         )
-    if not timeout > 0:
+    if not (isinstance(timeout, int | float) and timeout > 0):
         raise InterfaceError("the timeout must be a positive number of seconds")
     try:
         urls = [checked_url(url) for url in providers]

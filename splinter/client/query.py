@@ -26,16 +26,16 @@ from hushkit.splinter.client.aggregates import (
 from hushkit.splinter.client.calculator import spell
 from hushkit.splinter.client.conditions import Clause, Family
 from hushkit.splinter.client.errors import NotSupportedError, ProgrammingError
-from hushkit.splinter.client.syntax import parse, spelled
+from hushkit.splinter.client.syntax import parse, spelled, spelled_name
 from hushkit.splinter.client.translation import (
     Scope,
     display,
     for_providers,
     has_op,
-    only_parts,
     sort_node,
     without_public,
 )
+from hushkit.splinter.client.unsupported import only_parts
 from hushkit.splinter.protocol import messages
 from hushkit.splinter.protocol.expressions import TRUE, Node, walk, with_args
 from hushkit.splinter.protocol.messages import MAX_DERIVED_TABLES, Table
@@ -144,7 +144,7 @@ class _Analysis:
         )
         if where and _aggregates_in(where):
             raise ProgrammingError("WHERE cannot hold an aggregate", hint="Use HAVING.")
-        self.where, clauses = conditions.split_where(where)
+        self.where, clauses = conditions.split_where(where, scope.qualifiers)
         self.query = Query(
             scope=scope,
             parameter_count=parameters,
@@ -283,7 +283,7 @@ class _Analysis:
             for node in query.outputs
             for part in walk(node)
             if part.op == "call" and part.text in ("min", "max")
-            if isinstance(aggregate := read_aggregate(part), Picked)
+            if isinstance(aggregate := read_aggregate(part, self.scope.qualifiers), Picked)
         }
         filtered = any(has_op(node, "filter") for node in query.outputs)
         self._beside = extremes.pop() if len(extremes) == 1 and not filtered else None
@@ -318,7 +318,7 @@ class _Analysis:
         if without_public(node) in groups:
             return _slot(groups.index(without_public(node)))
         if is_aggregate(node):
-            return self._aggregate_slot(read_aggregate(node))
+            return self._aggregate_slot(read_aggregate(node, self.scope.qualifiers))
         if node.op != "column":
             return with_args(node, self._over_slots)
         if self._beside is None:
@@ -374,7 +374,7 @@ class _Analysis:
             if (listed := self.scope.column(node)) and family_of(listed.type) is None:
                 raise NotSupportedError(
                     f"{listed.name} has the type {listed.type}, which Splinter cannot encode",
-                    hint=f"Write CAST({display(node)} AS VARCHAR).",
+                    hint=f"Write CAST({display(node, self.scope.qualifiers)} AS VARCHAR).",
                 )
         return Term(family.sign, family.clauses, shape)
 
@@ -383,7 +383,8 @@ class _Analysis:
         columns = filter(None, map(self.scope.column, ranged))
         wide = sorted((c for c in columns if not c.few_values), key=lambda column: column.name)
         if len(wide) > 1 and self.where is None and len(self.scope.sources) == 1:
-            coarser = _COARSER.get(family_of(wide[0].type), "floor({} / 100)").format(wide[0].name)
+            pattern = _COARSER.get(family_of(wide[0].type), "floor({} / 100)")
+            coarser = pattern.format(spelled_name(wide[0].name))
             raise NotSupportedError(
                 f"secret ranges on several columns need all but one to have at most {FEW_VALUES} "
                 f"distinct values, and {' and '.join(column.name for column in wide)} have more",

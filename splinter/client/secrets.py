@@ -90,6 +90,11 @@ def _checked(parameters: Sequence[object], count: int) -> list[object]:
         raise ProgrammingError("parameters are a sequence, such as [value]")
     if len(parameters) != count:
         raise ProgrammingError(f"the query has {count} ?, and {len(parameters)} values were given")
+    if any(isinstance(value, list | tuple | set) for value in parameters):
+        raise DataError(
+            "a ? stands for one value, not a list",
+            hint="Write x IN (?, ?, ?), with a ? for each value; or use executemany.",
+        )
     return [_plain(value) for value in parameters]
 
 

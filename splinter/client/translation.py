@@ -11,9 +11,9 @@ from typing import Literal, cast
 from sqlglot import exp
 
 from hushkit.common.errors import UsageError
-from hushkit.common.tables.sql import identifier
 from hushkit.splinter.client.errors import NotSupportedError, ProgrammingError, UnknownNameError
-from hushkit.splinter.client.syntax import spelled
+from hushkit.splinter.client.syntax import spelled, spelled_name
+from hushkit.splinter.client.unsupported import only_parts, unsupported_expression, unsupported_join
 from hushkit.splinter.protocol.expressions import (
     FALSE,
     NULL,
@@ -59,6 +59,7 @@ _CALLS: dict[type, tuple[str, ...]] = {
     exp.RegexpFullMatch: ("regexp_full_match", "this", "expression"),
     exp.AtTimeZone: ("timezone", "zone", "this"),
 }
+_TYPE_NAMES = {"INT128": "HUGEINT", "UINT128": "UHUGEINT"}
 _CLOCKS: dict[type, str] = {exp.CurrentDate: "current_date", exp.CurrentTimestamp: "now"}
 # The first argument of these names a unit, and is no value of the user's.
 _UNIT_FIRST = {"date_trunc", "datetrunc", "date_part", "datepart", "date_diff", "datediff"}
@@ -88,8 +89,8 @@ def display(node: Node, qualifiers: Sequence[str] = ()) -> str:
 
     def leaf(part: Node) -> str | None:
         if part.op == "column":
-            name = part.text if part.text.isidentifier() else identifier(part.text)
-            return f"{qualifiers[part.source]}.{name}" if len(qualifiers) > 1 else name
+            table = [qualifiers[part.source]] if len(qualifiers) > 1 else []
+            return ".".join(map(spelled_name, [*table, part.text]))
         if part.op in ("public", "call"):
             arguments = ", ".join(display(argument, qualifiers) for argument in part.args)
             return f"{part.text or 'PUBLIC'}({arguments})"
@@ -119,12 +120,13 @@ def for_providers(node: Node, place: str) -> Node:
     return node
 
 
-def public_condition(node: Node, place: str) -> Node:
+def public_condition(node: Node, place: str, qualifiers: Sequence[str]) -> Node:
     """A condition that providers evaluate. Its constants must be marked, lest one be a secret."""
     if has_bare_constant(node) and not has_op(node, "parameter"):
+        shown = display(node, qualifiers)
         raise NotSupportedError(
-            f"providers would see the constant in {place}: {display(node)}",
-            hint=f"If it is no secret, write PUBLIC({display(node)}). If it is, move it to WHERE.",
+            f"providers would see the constant in {place}: {shown}",
+            hint=f"If it is no secret, write PUBLIC({shown}). If it is, move it to WHERE.",
         )
     return for_providers(node, place)
 
@@ -134,17 +136,6 @@ def _unknown(kind: str, name: str, known: Sequence[str], more: str = "") -> Unkn
     return UnknownNameError(
         f"there is no {kind} {name!r}", hint=f"Try one of: {', '.join(close)}.{more}"
     )
-
-
-def only_parts(expression: exp.Expr, *allowed: str) -> None:
-    """Refuse syntax that we would otherwise silently ignore."""
-    for name, value in expression.args.items():
-        if value and name not in allowed:
-            raise NotSupportedError(
-                f"Splinter does not support {name.strip('_').upper()} here: "
-                + spelled(expression)[:120],
-                hint="Leave it out, and finish that step on the result, for instance with .df().",
-            )
 
 
 class Scope:
@@ -159,7 +150,7 @@ class Scope:
         self._known = tables
         if from_clause := select.args.get("from_"):
             self.visible += self._open(from_clause.this)
-        elif len(tables) == 1:
+        elif len(tables) == 1 and select.find(exp.Column, exp.Star):
             self.visible += self._open(exp.table_(next(iter(tables))))
         else:
             raise ProgrammingError("the query needs a FROM", hint=f"Tables: {', '.join(tables)}.")
@@ -201,7 +192,7 @@ class Scope:
     def _join(self, join: exp.Join) -> None:
         only_parts(join, "this", "on", "side", "kind", "using")
         if join.kind not in ("", "INNER", "OUTER", "CROSS"):
-            only_parts(join)
+            raise unsupported_join(join.kind)
         side = cast(Literal["INNER", "LEFT", "RIGHT", "FULL"], join.side or "INNER")
         added = self._open(join.this)
         terms = []
@@ -213,7 +204,7 @@ class Scope:
             added = [column for column in added if column[1] != right]
         self.visible = self.visible + added
         if join.args.get("on"):
-            terms.append(public_condition(self.translate(join.args["on"]), "ON"))
+            terms.append(public_condition(self.translate(join.args["on"]), "ON", self.qualifiers))
         self.sources.append(Source(self.tables[-1].name, side, conjunction(terms)))
 
     def _find(self, name: str, columns: list[tuple[str, Node]], *, quoted: bool = False) -> Node:
@@ -244,11 +235,7 @@ class Scope:
         for reader in readers:
             if (node := reader(tree)) is not None:
                 return node
-        raise NotSupportedError(
-            f"Splinter does not support {spelled(tree)[:120]}",
-            hint="In place of a subquery, use a join or pass its result as ?; "
-            "compute windows on the result.",
-        )
+        raise unsupported_expression(tree)
 
     def _node(self, op: str, *args: exp.Expr, text: str = "") -> Node:
         return Node(op, tuple(map(self.translate, args)), text)
@@ -308,7 +295,8 @@ class Scope:
                 return self._node("negate", tree.this)
             case exp.Cast():
                 op = "try_cast" if isinstance(tree, exp.TryCast) else "cast"
-                return self._node(op, tree.this, text=spelled(tree.to))
+                sql_type = spelled(tree.to)
+                return self._node(op, tree.this, text=_TYPE_NAMES.get(sql_type, sql_type))
             case exp.Interval() if tree.unit:
                 return self._node("interval", tree.this, text=tree.unit.name.upper())
             case exp.Interval():
@@ -342,6 +330,8 @@ class Scope:
                 inner = self.translate(tree.expressions[0])
                 for_providers(inner, "PUBLIC")
                 return Node("public", (inner,))
+            case exp.Anonymous() if tree.name.lower() == "date" and len(tree.expressions) == 1:
+                return self._node("cast", *tree.expressions, text="DATE")
             case exp.Anonymous():
                 return self._node("call", *tree.expressions, text=tree.name.lower())
             case exp.Distinct() if len(tree.expressions) == 1:

@@ -98,9 +98,11 @@ class Link:
             ) from None
         except (OSError, http.client.HTTPException) as error:
             reason = printable(str(error)[:200]) or type(error).__name__
+            hint = "Check that it is running, or use another provider."
+            if isinstance(error, ssl.SSLError):
+                hint = "Check that it was started with --tls-cert; without, its URL begins http://."
             raise OperationalError(
-                f"provider {self.url} cannot be reached: {reason}",
-                hint="Check that it is running, or use another provider.",
+                f"provider {self.url} cannot be reached: {reason}", hint=hint
             ) from None
 
     def send(self, path: str, body: bytes | None, timeout: float) -> None:

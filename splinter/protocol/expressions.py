@@ -49,10 +49,10 @@ FUNCTIONS = frozenset(
     abs acos asin atan atan2 cbrt ceil ceiling cos cot degrees even exp floor fmod gcd greatest
     isfinite isinf isnan lcm least ln log log10 log2 mod pi pow power radians round round_even sign
     sin sqrt tan trunc xor bit_count coalesce ifnull nullif
-    ascii char_length concat contains ends_with instr lcase left len length lower ltrim md5
-    nfc_normalize prefix regexp_extract regexp_full_match regexp_matches replace reverse right rtrim
-    sha256 split_part starts_with strip_accents strlen strpos substr substring suffix trim ucase
-    unicode upper
+    ascii char_length concat concat_ws contains ends_with instr lcase left len length lower ltrim
+    md5 nfc_normalize prefix regexp_extract regexp_full_match regexp_matches replace reverse right
+    rtrim sha256 split_part starts_with strip_accents strlen strpos substr substring suffix trim
+    ucase unicode upper
     century date_add date_diff date_part date_sub date_trunc datediff datepart datetrunc day dayname
     dayofmonth dayofweek dayofyear decade epoch epoch_ms epoch_us hour isodow isoyear last_day
     make_date make_time make_timestamp microsecond millisecond minute month monthname quarter second
@@ -145,5 +145,7 @@ def _check_growth(node: Node) -> None:
         written and len(rest) == 2 and len(rest[1].text.encode()) <= len(rest[0].text.encode())
     ):
         raise UsageError("replace needs two literal strings, the second no longer than the first")
+    if node.text == "concat_ws" and [first.op for first in node.args[:1]] != ["string"]:
+        raise UsageError("concat_ws needs a literal separator")
     if node.text in _FORMATTERS and not (written and rest):
         raise UsageError(f"{node.text} needs a literal format as its second argument")

@@ -18,6 +18,7 @@ from hushkit.splinter.provider.snapshot import Snapshot, stored_name
 
 SMALLER = "Narrow it with PUBLIC(...), or use fewer columns, groups or rows."
 _INTERRUPT_SECONDS = 0.05
+_EVERY_ROW = "Providers compute every row, matching or not. TRY_CAST gives NULL where CAST fails."
 
 
 class Workspace:
@@ -93,7 +94,8 @@ def workspace(
                 "preparing the query needs more memory than the limit", hint=SMALLER
             ) from None
         except duckdb.Error as error:
-            raise UsageError(str(error).partition("\n")[0][:400]) from None
+            hint = _EVERY_ROW if isinstance(error, duckdb.ConversionException) else None
+            raise UsageError(str(error).partition("\n")[0][:400], hint=hint) from None
         finally:
             finished.set()
             watcher.join()

@@ -102,6 +102,8 @@ def test_mistakes_get_one_line_and_a_next_step(providers, tmp_path):
     sql = "SELECT count(*) FROM shops WHERE abs(price - 40.7) < 1"
     refused = run_hushkit("splinter", "query", sql, *flags(urls(providers[:2])), status=2)
     assert "PUBLIC(abs(price - 40.7))" in refused.stderr
+    mistyped = ["SELECT count(*) FROM shops WHERE city = ?", "--explian", *flags(urls(providers))]
+    assert "no option --explian" in run_hushkit("splinter", "query", *mistyped, status=2).stderr
     serve = ["splinter", "serve", "--listen", "127.0.0.1:0"]
     assert "a.csv" in run_hushkit(*serve, tmp_path / "a.csv", status=2).stderr
     assert "NAME=FILE" in run_hushkit(*serve, "a/x.csv", "b/x.csv", status=2).stderr

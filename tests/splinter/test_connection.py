@@ -48,6 +48,39 @@ def test_results_as_dataframes(db):
     assert list(db.execute(FIRST, [0]).df()) == ["id", "title", "price", "opened"]
 
 
+def test_a_dataframe_has_the_types_of_its_sql(db):
+    sql = (
+        "SELECT id, nullif(id, 1) + 9007199254740993 AS wide, price, opened, late, "
+        "nullif(late, true) AS flag, opened::TIMESTAMPTZ AS zoned, id "
+        "FROM shops WHERE id < ? LIMIT 9"
+    )
+    frame, empty = (db.execute(sql, [count]).df() for count in (2, 0))
+    assert frame.wide.tolist() == [9007199254740993, pd.NA]
+    assert frame.flag.tolist() == [pd.NA, False]
+    assert frame.opened.dt.day.tolist() == frame.zoned.dt.day.tolist() == [1, 14]
+    assert [dtype.kind for dtype in frame.dtypes] == list("iifMbbMi")
+    assert [dtype.kind for dtype in empty.dtypes] == list("iifMbbMi")
+    totals = "SELECT sum(id::HUGEINT << 70), topk(id, 2), histogram(id), max(price) FROM shops"
+    sql = f"{totals} WHERE id BETWEEN ? AND 2"
+    assert db.execute(sql, [1]).df().iloc[0, :3].tolist() == [3 << 70, [2, 1], {1: 1, 2: 1}]
+    assert db.execute(sql, [3]).df().isna().all(axis=None)
+
+
+def test_misuse_gets_splinters_errors(db):
+    with pytest.raises(splinter.InterfaceError, match="pairs"):
+        db.batch(["SELECT count(*) FROM shops"])
+    with pytest.raises(splinter.DataError, match="for each value"):
+        db.execute("SELECT count(*) FROM shops WHERE id IN (?)", [[1, 2]])
+    with pytest.raises(splinter.InterfaceError, match="two providers"):
+        splinter.connect(None)
+    with pytest.raises(splinter.InterfaceError, match="timeout"):
+        splinter.connect(db.providers, timeout=None)
+    with pytest.raises(splinter.OperationalError, match="--tls-cert"):
+        splinter.connect([url.replace("http", "https") for url in db.providers])
+    with pytest.raises(splinter.DataError, match="orders, of the type list"):
+        splinter.local({"orders": [1, 2]})
+
+
 def test_tables_lists_columns_and_versions(db):
     cities = next(table for table in db.tables() if table.name == "cities")
     assert (cities.columns, cities.rows) == ({"city": "VARCHAR", "country": "VARCHAR"}, 3)
@@ -137,9 +170,9 @@ def test_the_connection_outlives_a_malformed_answer(db, providers, change):
     assert db.execute(FIRST, [2]).rowcount == 2
 
 
-def test_local_serves_dataframes_and_stops_its_providers(tmp_path):
+def test_local_serves_dataframes_and_stops_its_providers(tmp_path, capsys):
     dates = tmp_path / "dates.csv"
-    dates.write_text("day\n01/02/2024\n")
+    dates.write_text("day\n01/02/24\n")
     frame = pd.DataFrame({"zip": ["01234", "99999"], "x": [1.5, 2.5]})
     tables = {"my frame": frame, "dates": dates}
     with splinter.local(tables, providers=3, check_answers=True, read={"date_order": "dmy"}) as db:
@@ -150,6 +183,7 @@ def test_local_serves_dataframes_and_stops_its_providers(tmp_path):
         children = [
             c for c in psutil.Process().children() if f"--table=dates={dates}" in c.cmdline()
         ]
+    assert capsys.readouterr().err.count("two-digit years") == 1
     assert len(children) == 3
     assert all(map(has_ended, children))
     with pytest.raises(splinter.DataError, match="date_order"):

@@ -9,8 +9,8 @@ import pandas as pd
 import pytest
 
 from hushkit import splinter
-from tests.splinter.oracle import assert_same
-from tests.splinter.providers import urls
+from tests.splinter.oracle import assert_same, save
+from tests.splinter.providers import running, urls
 
 SAME_AS_DUCKDB = [
     "SELECT count(*), sum(price), max(name) FROM shops",
@@ -53,6 +53,10 @@ SAME_AS_DUCKDB = [
     "ORDER BY id NULLS FIRST LIMIT 3",
     "SELECT s.id, c.* FROM shops s, cities c WHERE s.city = c.city AND (country = 'NO' OR id = 6) "
     "ORDER BY s.id DESC LIMIT 5",
+    "SELECT concat_ws('-', city, kind) FROM shops WHERE date(opened) = '2020-02-09' ORDER BY id",
+    "SELECT count(*) FROM shops WHERE opened < TIMESTAMP '2020-01-13' + INTERVAL '1.5 days'",
+    "SELECT max(opened + INTERVAL '90 min' * 2), min(opened - INTERVAL '2' DAY) FROM shops",
+    "SELECT sum(id::HUGEINT << 70), max(id::UHUGEINT) FROM shops WHERE kind = 1",
     'select COUNT(*) from "Shops" where KIND = 3; -- a comment',
 ]
 
@@ -136,14 +140,21 @@ REFUSED = [
     ("SELECT sum(id) OVER () FROM shops", NOT_SUPPORTED, "windows"),
     ("SELECT count(*) FROM shops WHERE id IN (SELECT 1)", NOT_SUPPORTED, "subquery"),
     ("SELECT count(*) FROM shops GROUP BY ROLLUP (city)", NOT_SUPPORTED, "ROLLUP"),
-    ("SELECT * EXCLUDE (id) FROM shops LIMIT 1", NOT_SUPPORTED, "EXCEPT"),
-    ("SELECT DISTINCT ON (city) id FROM shops", NOT_SUPPORTED, "ON"),
+    ("SELECT * EXCLUDE (id) FROM shops LIMIT 1", NOT_SUPPORTED, "Name the columns"),
+    ("SELECT DISTINCT ON (city) id FROM shops", NOT_SUPPORTED, "MIN_BY"),
     ("SELECT count(*) FROM shops USING SAMPLE 5", NOT_SUPPORTED, "SAMPLE"),
     ("SELECT id FROM shops LIMIT 5 PERCENT", NOT_SUPPORTED, "PERCENT"),
-    ("SELECT count(*) FROM shops ANTI JOIN cities USING (city)", NOT_SUPPORTED, "ANTI"),
+    ("SELECT count(*) FROM shops ANTI JOIN cities USING (city)", NOT_SUPPORTED, "LEFT JOIN"),
     ("SELECT count(*) FROM read_csv('shops.csv')", NOT_SUPPORTED, "names of the providers' tables"),
     ("SELECT max(repeat(name, 1000000)) FROM shops", NOT_SUPPORTED, "not allowed"),
     ("SELECT topk(id, 2) FROM shops GROUP BY city ORDER BY 1", NOT_SUPPORTED, "sorted by"),
+    ("SELECT bool_or(late) FROM shops", NOT_SUPPORTED, "MAX(x)"),
+    ("SELECT count(*) FROM shops WHERE id IN ?", NOT_SUPPORTED, "a ? for each value"),
+    ("SELECT count(*) FROM shops NATURAL JOIN cities", NOT_SUPPORTED, "ON or USING"),
+    ("SELECT count(*) FROM main.shops", NOT_SUPPORTED, "name alone"),
+    ("SELECT max(concat_ws(name, city, city)) FROM shops", NOT_SUPPORTED, "literal separator"),
+    ("SELEC count(*) FROM shops", WRONG, "begins with SELECT"),
+    ("SELECT count(*) FROM shops WHERE id = %s", WRONG, "written as ?"),
     ("DROP TABLE shops", NOT_SUPPORTED, "one plain SELECT"),
     ("SELECT 1 FROM shops UNION SELECT 2 FROM shops", NOT_SUPPORTED, "one plain SELECT"),
     (f"SELECT id{' + 1' * 3000} FROM shops", NOT_SUPPORTED, "nested"),
@@ -173,6 +184,12 @@ def test_refused_before_anything_is_sent(db, providers, sql, kind, reason):
         ("SELECT count(*) FROM shops WHERE abs(price - 40.7) < 1", "abs(price - 40.7)"),
         ("SELECT count(*) FROM shops WHERE id > kind + 7", "id > kind + 7"),
         ("SELECT count(*) FILTER (WHERE id = 5) FROM shops", "id = 5"),
+        (
+            "SELECT count(*) FROM shops s JOIN cities c ON s.city > c.city || ''",
+            "s.city > c.city || ''",
+        ),
+        ("SELECT count(*) FROM shops s, cities c WHERE left(c.city, 1) = 'O'", "left(c.city, 1)"),
+        ("SELECT count(*) FILTER (WHERE c.city = 'Oslo') FROM shops, cities c", "c.city = 'Oslo'"),
     ],
 )
 def test_the_suggested_rewrite_works(db, plain, sql, part):
@@ -180,6 +197,43 @@ def test_the_suggested_rewrite_works(db, plain, sql, part):
         db.execute(sql)
     rewrite = re.search(r"PUBLIC\(.*\)", refusal.value.hint)[0]
     assert db.execute(sql.replace(part, rewrite)).fetchall() == plain.execute(sql).fetchall()
+
+
+@pytest.fixture(scope="module")
+def orders(tmp_path_factory):
+    select = (
+        """SELECT i AS "group", DATE '2020-01-01' + i::INT AS "day due" FROM range(2000) t(i)"""
+    )
+    tables = {"orders": save(tmp_path_factory.mktemp("orders"), "orders", select)}
+    with running(tables, 2) as providers, splinter.connect(urls(providers)) as connection:
+        yield connection
+
+
+@pytest.mark.parametrize(
+    ("condition", "part", "count"),
+    [
+        ('"group" % 2 = 0', '"group" % 2', 1000),
+        (""" "day due" < '2020-02-01' AND "group" > 0""", '"day due"', 30),
+    ],
+)
+def test_a_suggested_rewrite_quotes_awkward_names(orders, condition, part, count):
+    sql = f"SELECT count(*) FROM orders WHERE {condition}"
+    with pytest.raises(NOT_SUPPORTED) as refusal:
+        orders.execute(sql)
+    rewrite = re.search(r"PUBLIC\([^.]*\)", refusal.value.hint)[0]
+    assert part in rewrite
+    assert orders.execute(sql.replace(part, rewrite)).fetchall() == [(count,)]
+
+
+def test_only_a_query_about_the_one_table_may_leave_out_from(orders):
+    assert orders.execute('SELECT count(*) WHERE "group" < 5').fetchall() == [(5,)]
+    with pytest.raises(WRONG, match="needs a FROM"):
+        orders.execute("SELECT 1")
+
+
+def test_a_cast_that_fails_on_other_rows_suggests_try_cast(db):
+    with pytest.raises(WRONG, match="TRY_CAST"):
+        db.execute("SELECT name::INT FROM shops WHERE id = -1")
 
 
 def test_four_providers_give_the_same_answer(providers, plain):
