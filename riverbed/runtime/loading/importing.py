@@ -48,6 +48,13 @@ _CFFI_BASED = frozenset(
 )
 # The map under PyPy's context variables only moves references, on every request.
 _NOT_REWRITTEN = _CFFI_BASED | {"_immutables_map"}
+# Loaded before the runtime, and part of the interpreter's workings; they handle no data.
+_KEPT = frozenset(
+    """
+    __future__ _frozen_importlib _frozen_importlib_external _pypy_generic_alias _structseq abc
+    zipimport
+    """.split()
+)
 # Module name -> the model's module and function.
 _MODELS = {
     "_csv": "formats.model_csv",
@@ -164,6 +171,11 @@ def _rewrite_in_place(name: str, module: Any) -> None:
                 function.__code__ = codes[old.co_name, old.co_firstlineno]
 
 
+def _is_written_in_python(module: Any) -> bool:
+    origin = getattr(getattr(module, "__spec__", None), "origin", None) or ""
+    return origin == "frozen" or origin.endswith(".py")
+
+
 def install() -> None:
     _file_machinery.SourceFileLoader.get_code = _get_code
     # A frame of ours between importer and module would misdirect warnings.
@@ -176,10 +188,12 @@ def install() -> None:
     # Frozen modules are bytecode; their source is found first.
     sys.meta_path.remove(_machinery.FrozenImporter)
     sys.meta_path[:] = [_Finder, *sys.meta_path, _machinery.FrozenImporter]
-    for name in ("io", "os", "os.path", "posixpath", "genericpath", "stat"):
-        sys.modules.pop(name, None)
+    # The interpreter, and the runtime's own imports, loaded these without rewriting.
     for name, module in list(sys.modules.items()):
-        if name in ("codecs", "_collections_abc") or name.partition(".")[0] == "encodings":
+        package = name.partition(".")[0]
+        if package in ("codecs", "_collections_abc", "encodings"):
             _rewrite_in_place(name, module)
+        elif package not in _KEPT and _is_written_in_python(module):
+            del sys.modules[name]
         elif name in _MODELS:
             _model_once(module, name)

@@ -42,6 +42,15 @@ def test_every_way_to_start(workshop, tmp_path, arguments):
     assert not (tmp_path / "__pycache__").exists()
 
 
+def test_no_module_from_before_the_runtime_escapes_rewriting(workshop):
+    program = """import collections.abc, os, re, reprlib, warnings
+samples = collections.namedtuple, os.makedirs, os.path.join, re.escape
+samples += reprlib.Repr.repr1, warnings.formatwarning, collections.abc.Mapping.get
+codes = [each.__code__ for each in samples]
+print({any(name.startswith("_@") for name in code.co_names) for code in codes})"""
+    assert workshop.run("-W", "ignore:text", "-c", program).stdout == "{True}\n"
+
+
 def test_an_edited_file_is_rewritten_again(workshop, tmp_path):
     for number in "12":
         (tmp_path / "app.py").write_text(f"print({number})")

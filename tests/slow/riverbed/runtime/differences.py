@@ -5,6 +5,10 @@ _NATIVE = "It needs ctypes or the test extension `_testcapi`, which are refused,
 
 REASONS = {
     "tests.test_debug.TestDebug.test_runtime_error": _FRAMES,
+    "tests.test_filters.TestFilter.test_int_special_method": (
+        "Only with tainted literals: CPython warns when `__int__` returns a subclass of `int`, "
+        "and these tests turn warnings into errors."
+    ),
     "test.test_re.ReTests.test_symbolic_refs_errors": _FRAMES,
     "test.test_csv.Test_Csv.test_writerows_legacy_strings": _NATIVE,
     "test.test_unicode.UnicodeTest.test_formatting_c_limits": _NATIVE,
