@@ -311,12 +311,12 @@ def _matmul(left: Any, right: Any) -> EncryptedArray:
         raise UsageError(f"the shapes {a.shape} and {b.shape} do not fit a matrix product")
     products: Any
     if len(b.shape) == 1:
-        products, axis = a * b, -1  # type: ignore[operator]
+        products, axis = a * b, -1
     elif len(b.shape) == 2 and not isinstance(b, EncryptedArray):
         # A sum across slots for each column spares the level that unpacking `a` would take.
-        products, axis = a[..., None, :] * b.T, -1  # type: ignore[operator]
+        products, axis = a[..., None, :] * b.T, -1
     else:
-        products, axis = a[..., None] * (b if len(a.shape) == 1 else b[..., None, :, :]), -2  # type: ignore[operator]
+        products, axis = a[..., None] * (b if len(a.shape) == 1 else b[..., None, :, :]), -2
     result: EncryptedArray = products.sum(axis)
     return result
 

@@ -34,6 +34,7 @@ Arguments = ParamSpec("Arguments")
 
 # Three ciphertexts or two products fill such a page exactly.
 _POLYNOMIALS_IN_A_PAGE = 6
+_LEAST_PAGE_BYTES = 1 << 20
 _WORRYING_ERROR = 0.01
 
 
@@ -130,7 +131,8 @@ class Program(Traceable):
     def page_size(self) -> int:
         self._for_the_planner = self._fit()
         parameters = self._for_the_planner[1].parameters
-        return parameters.size_of(_POLYNOMIALS_IN_A_PAGE, len(parameters.primes))
+        size = parameters.size_of(_POLYNOMIALS_IN_A_PAGE, len(parameters.primes))
+        return size * -(-_LEAST_PAGE_BYTES // size)
 
     def trace(self, bytecodes: Sequence[Bytecode]) -> Trace:
         (tracer, interface), self._for_the_planner = self._for_the_planner or self._fit(), None

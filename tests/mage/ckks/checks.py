@@ -5,7 +5,7 @@ import numpy as np
 from hushkit import mage
 from hushkit.mage import ckks
 
-SIZES = {"rsum": 37, "rstats": 23, "rmvmul": 6, "n_rmatmul": 5, "t_rmatmul": 5}
+SIZES = {"rsum": 91, "rstats": 23, "rmvmul": 8, "n_rmatmul": 5, "t_rmatmul": 5}
 
 
 def uniform(shape, seed=0, bound=1):

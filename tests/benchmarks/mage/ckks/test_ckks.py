@@ -23,7 +23,6 @@ from tests.mage.ckks.checks import check_results, workload_inputs, workload_resu
 # Sizes at which each holds 1 GiB of ciphertexts; half that for the cubic matrix products.
 SIZES = {"rsum": 8192, "rstats": 2736, "rmvmul": 64, "n_rmatmul": 32, "t_rmatmul": 32}
 ALLOWANCE = 100 * MIB
-REPEATS = 2
 MEASURED = Path(__file__).parents[1] / "measured_party.py"
 
 
@@ -50,7 +49,7 @@ def disk_bandwidth(size=768 * MIB):
     return rates
 
 
-def measured(*arguments, limit=1 << 40):
+def measured(*arguments, limit):
     """The seconds that a command reports, and its peak resident bytes."""
     with memory_limit(limit) as prefix:
         command = [*prefix, sys.executable, "-P", MEASURED, "mage", "ckks", *map(str, arguments)]
@@ -134,25 +133,31 @@ def test_a_quarter_of_the_memory(bench, folder, name):
     assert unbounded.unbounded_bytes >= 512 * MIB
     budget = unbounded.unbounded_bytes // 4
     plan, inputs = mage.plan(program, memory=budget), prepare(unbounded)
-    unbounded.save("unbounded")
     plan.save("quarter")
-    rest = ("in", "--server-key", "key", "-o", "out")
-    baselines, disks, runs = [], [], []
-    for _ in range(REPEATS):
-        baselines.append(measured("run", "unbounded", *rest)[0])
-        write, read = disk_bandwidth()
-        disks.append(plan.page_size * (plan.swap_outs / write + plan.swap_ins / read))
-        runs.append(measured("run", "quarter", *rest, limit=budget + ALLOWANCE))
+
+    def timed(chosen):
+        # Back to back in one process. A virtual machine can be so slow to supply untouched memory
+        # that a first unbounded run loses to swapping, which would flatter the ratio.
+        repeats = 2 if "matmul" in name else 4
+        runs = (ckks.run(chosen, "in", server_key="key", output="out") for _ in range(repeats))
+        return sorted(runs)
+
+    baselines, runs = timed(unbounded), timed(plan)
+    rates = [disk_bandwidth() for _ in range(2)]
+    disks = [plan.page_size * (plan.swap_outs / out + plan.swap_ins / back) for out, back in rates]
+    arguments = ("quarter", "in", "--server-key", "key", "-o", "out")
+    limited, peak = measured("run", *arguments, limit=budget + ALLOWANCE)
     results, expected = ckks.decrypt("out", secret_key="secret"), workload_results(name, inputs)
     check_results(plan, results, expected)
-    seconds, peak = min(runs)
     bench.record(
         f"mage.ckks.{name}.quarter",
-        seconds / max(min(baselines), min(disks)),
+        runs[0].seconds / max(baselines[0].seconds, min(disks)),
         "times the larger of unbounded and the disk",
         at_most=1.15,
-        seconds=[each for each, _ in runs],
-        unbounded_seconds=baselines,
+        seconds=[round(each.seconds, 3) for each in runs],
+        stalled=round(runs[0].seconds_stalled, 3),
+        unbounded_seconds=[round(each.seconds, 3) for each in baselines],
+        seconds_as_a_limited_command=limited,
         disk_seconds=[round(each, 3) for each in disks],
         swapped_mib=(plan.swap_ins + plan.swap_outs) * plan.page_size // MIB,
         over_budget_mib=(peak - budget) // MIB,
