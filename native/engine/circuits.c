@@ -129,7 +129,8 @@ static int run_divide(const batch *l) {
     copy_gates(own_plane(wider, width - 1), e->zeros, l->count);
     for (uint32_t k = width - 1; k > 0; k--)
         or_gates(l, own_plane(wider, k - 1), own_plane(wider, k), plane(e, l->b, k));
-    for (uint32_t i = 0; i < width; i++) copy_gates(own_plane(remainder, i), plane(e, l->a, i), l->count);
+    for (uint32_t i = 0; i < width; i++)
+        copy_gates(own_plane(remainder, i), plane(e, l->a, i), l->count);
     for (uint32_t k = 1; k <= width; k++) {
         word top = planes_from(remainder, width - k, k);
         clear_carry(l);
@@ -237,5 +238,6 @@ const circuit *hk_circuit_for(uint32_t opcode) {
         [HK_EQUAL] = {run_equal, 2, 0, 0},       [HK_POPCOUNT] = {run_popcount, 1, 0, 1},
         [HK_SELECT] = {run_select, 3, 0, 0},     [HK_CIRCUIT] = {run_circuit, 1, 0, 0},
     };
-    return opcode < sizeof circuits / sizeof *circuits && circuits[opcode].run ? &circuits[opcode] : NULL;
+    int known = opcode < sizeof circuits / sizeof *circuits && circuits[opcode].run;
+    return known ? &circuits[opcode] : NULL;
 }

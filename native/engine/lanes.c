@@ -116,7 +116,10 @@ int hk_exchange(hk_engine *e, const hk_instruction *instruction, word low, word 
         compare_keys(e, &pairs, run, low, high, key, key_bits);
         if (swaps.cells) {
             if (pairs.count > swaps.stride) return 0;
-            copy_gates(key_bits ? swaps.cells : e->carry, key_bits ? e->carry : swaps.cells, pairs.count);
+            if (key_bits)
+                copy_gates(swaps.cells, e->carry, pairs.count);
+            else
+                copy_gates(e->carry, swaps.cells, pairs.count);
             swaps.cells += pairs.count;
             swaps.stride -= pairs.count;
         }
