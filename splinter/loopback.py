@@ -82,5 +82,6 @@ def _url_of(child: Child) -> str:
     except Error as error:
         _, found, reason = child.log.partition(_ERROR_PREFIX)
         if found:
-            raise DataError(reason) from None
+            hint = 'In Python, --read NAME=VALUE is read={"NAME": "VALUE"}.'
+            raise DataError(reason, hint=hint if "--read" in reason else None) from None
         raise OperationalError(error.message, hint=error.hint) from None

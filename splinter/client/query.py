@@ -348,9 +348,16 @@ class _Analysis:
     def _check_summable(self, argument: Node, function: str) -> None:
         column = self.scope.column(argument)
         if column and POWERS[function] and family_of(column.type) not in NUMBERS:
+            name = display(argument, self.scope.qualifiers)
+            hint = "Cast it to a number; epoch(...) gives a date's seconds."
+            if family_of(column.type) == Kind.TEXT:
+                hint = (
+                    "One cell that is no number makes a file's column text. "
+                    f"TRY_CAST({name} AS DOUBLE) leaves such cells out."
+                )
             raise ProgrammingError(
                 f"{function} needs numbers, and {column.name} has the type {column.type}",
-                hint="Cast it to a number; epoch(...) gives a date's seconds.",
+                hint=hint,
             )
 
     def _term(self, part: Part, family: Family) -> Term:

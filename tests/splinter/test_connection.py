@@ -186,5 +186,5 @@ def test_local_serves_dataframes_and_stops_its_providers(tmp_path, capsys):
     assert capsys.readouterr().err.count("two-digit years") == 1
     assert len(children) == 3
     assert all(map(has_ended, children))
-    with pytest.raises(splinter.DataError, match="date_order"):
+    with pytest.raises(splinter.DataError, match=r"(?s)date_order.*read=\{"):
         splinter.local({"dates": dates})

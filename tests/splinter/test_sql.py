@@ -165,7 +165,8 @@ REFUSED = [
     ('SELECT count(*) FROM shops WHERE city = "Oslo"', WRONG, "single quotes"),
     ("SELECT name, count(*) FROM shops", WRONG, "GROUP BY"),
     ("SELECT city FROM shops, cities LIMIT 1", WRONG, "several tables"),
-    ("SELECT avg(name) FROM shops", WRONG, "needs numbers"),
+    ("SELECT avg(name) FROM shops", WRONG, "TRY_CAST(name AS DOUBLE)"),
+    ("SELECT avg(opened) FROM shops", WRONG, "needs numbers"),
     ("SELECT count(*) FROM shops WHERE id = 'seven'", splinter.DataError, "INTEGER"),
     ("SELECT count(*) FROM shops WHERE city = 7", splinter.DataError, "VARCHAR"),
 ]
