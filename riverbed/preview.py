@@ -7,6 +7,7 @@ from functools import partial
 
 from hushkit.common.net.address import Address, bound_address, open_listener
 from hushkit.common.net.lifecycle import run_until_stopped
+from hushkit.riverbed.attestation.evidence import AttestationError
 from hushkit.riverbed.attestation.verifier import Report
 from hushkit.riverbed.client.agent import Agent
 from hushkit.riverbed.client.policies import Protection
@@ -27,11 +28,17 @@ async def run_preview(settings: Settings, policy: Policy, address: Address) -> N
         async with running_server(settings, None, private):
             agent = Agent(settings.state / "user")
             try:
-                trusting = _trusting(policy, await agent.dialer.inspect(target))
+                report = await agent.dialer.inspect(target)
+                trusting = _trusting(policy, report)
                 protection = Protection("localhost", trusting, time.time_ns())
                 # Start her universe now, so that a broken app ends the command.
-                with closing(await agent.enter(target, protection, confirm=True)) as channel:
-                    await channel.confirmation()
+                try:
+                    with closing(await agent.enter(target, protection, confirm=True)) as channel:
+                        await channel.confirmation()
+                except AttestationError as error:
+                    if not any(report.stack <= stack for stack in trusting.trust.stacks):
+                        error.hint = "Remove TRUSTED-SERVER-STACK, and the preview trusts its own."
+                    raise
                 url = f"http://{bound_address(public)}"
                 async with accepting(public, partial(attend_preview, agent, target, protection)):
                     await run_until_stopped(url)

@@ -11,6 +11,8 @@ from hushkit.riverbed.policy.model import Policy
 from hushkit.riverbed.policy.parser import load_policy
 
 _SUFFIXES = (".txt", ".policy")
+# No top-level domain is one of these, so such a file would leave its host unprotected.
+_WRONG_SUFFIXES = (".cfg", ".conf", ".docx", ".ini", ".json", ".rtf", ".toml", ".yaml", ".yml")
 _NOT_POLICIES = ("readme", "readme.md", "readme.txt", "desktop.ini", "thumbs.db")
 # File times are coarse, so one this recent may hide a second change.
 _SETTLED_NANOSECONDS = 20_000_000
@@ -60,6 +62,11 @@ class PolicyFolder:
                 continue
             for suffix in _SUFFIXES:
                 name = name.removesuffix(suffix)
+            if name.endswith(_WRONG_SUFFIXES):
+                raise UsageError(
+                    f"{path} is not named for a host",
+                    hint="Save it as plain text, and name it like example.com or example.com.txt.",
+                )
             try:
                 site = canonical_host(name)
             except ValueError:

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -65,7 +66,6 @@ def serve(
     from hushkit.common.net.lifecycle import run_until_stopped
     from hushkit.common.net.tls import ServerTls
     from hushkit.riverbed.server.assembly import running_server
-    from hushkit.riverbed.tracking.launch import parse_program
 
     if smtp_listen and smtp_port is None:
         raise UsageError(
@@ -73,19 +73,19 @@ def serve(
         )
     if peer and cluster_key is None:
         raise UsageError("--peer needs --cluster-key", hint="Give all the servers one secret file.")
+    app = _app(
+        command,
+        app_port,
+        first_start,
+        companion,
+        companion_port,
+        env,
+        env_file,
+        share,
+        allow_program,
+    )
     settings = Settings(
-        app=App(
-            command=command,
-            folder=Path.cwd(),
-            port=app_port,
-            smtp_port=smtp_port,
-            first_start=first_start,
-            companions=companion or (),
-            companion_ports=companion_port or (),
-            environment=_environment(env or [], env_file or []),
-            shared=share or (),
-            allowed_programs=dict(map(parse_program, allow_program or ())),
-        ),
+        app=replace(app, smtp_port=smtp_port),
         state=state.resolve(),
         backend=backend,
         limits=Limits(
@@ -150,21 +150,21 @@ def preview(
 
     from hushkit.riverbed.policy.parser import load_policy
     from hushkit.riverbed.preview import run_preview
-    from hushkit.riverbed.tracking.launch import parse_program
 
     rules, never = load_policy(policy), float("inf")
+    app = _app(
+        command,
+        app_port,
+        first_start,
+        companion,
+        companion_port,
+        env,
+        env_file,
+        share,
+        allow_program,
+    )
     settings = Settings(
-        app=App(
-            command=command,
-            folder=Path.cwd(),
-            port=app_port,
-            first_start=first_start,
-            companions=companion or (),
-            companion_ports=companion_port or (),
-            environment=_environment(env or [], env_file or []),
-            shared=share or (),
-            allowed_programs=dict(map(parse_program, allow_program or ())),
-        ),
+        app=app,
         state=state.resolve(),
         backend=backend,
         limits=Limits(
@@ -212,6 +212,32 @@ def daemon(
                 await run_until_stopped(url, [tls.reload] if tls else [])
 
         uvloop.run(run())
+
+
+def _app(
+    command: list[str],
+    port: int,
+    first_start: str | None,
+    companions: list[str] | None,
+    companion_ports: list[int] | None,
+    variables: list[str] | None,
+    variable_files: list[Path] | None,
+    shared: list[Path] | None,
+    programs: list[str] | None,
+) -> App:
+    from hushkit.riverbed.tracking.launch import parse_program
+
+    return App(
+        command=command,
+        folder=Path.cwd(),
+        port=port,
+        first_start=first_start,
+        companions=companions or (),
+        companion_ports=companion_ports or (),
+        environment=_environment(variables or [], variable_files or []),
+        shared=shared or (),
+        allowed_programs=dict(map(parse_program, programs or ())),
+    )
 
 
 def _attester(

@@ -11,12 +11,15 @@ from hushkit.common.console.messages import note
 
 def universes(state: StateFlag, output_format: FormatFlag = Format.TABLE) -> None:
     """List the universes of the server that runs on --state."""
-    from msgspec.structs import astuple
+    from msgspec.structs import astuple, replace
 
     from hushkit.common.console.results import print_rows
     from hushkit.riverbed.server.admin import Command, Row, send_command
 
-    print_rows(Row.__struct_fields__, map(astuple, send_command(state, Command())), output_format)
+    rows = send_command(state, Command())
+    if output_format is Format.TABLE:
+        rows = [replace(row, home=row.home or "here") for row in rows]
+    print_rows(Row.__struct_fields__, map(astuple, rows), output_format)
 
 
 def migrate(

@@ -17,7 +17,7 @@ from hushkit.common.errors import PeerError, UsageError
 from hushkit.common.host.files import write_atomically
 from hushkit.common.net.address import Address, bound_address, is_loopback, open_listener
 from hushkit.riverbed.commands import flags
-from hushkit.riverbed.policy.hosts import split_host
+from hushkit.riverbed.policy.hosts import same_host, split_host
 from hushkit.riverbed.policy.parser import load_policy, parse_policy
 
 if TYPE_CHECKING:
@@ -91,6 +91,10 @@ def proxy(
                 note(f"taking mail on {bound_address(mail)}")
                 attend = partial(attend_mail, folder, agent, server)
                 await stack.enter_async_context(accepting(mail, attend))
+            if sites := folder.sites():
+                note(f"protecting {', '.join(sites)}; other hosts are reached directly")
+            else:
+                warn(f"{policies} holds no policy yet, so no host is protected")
             note(f"for HTTPS, have your browser trust {web.authority.path}")
             await run_until_stopped(url, [tls.reload] if tls else [])
 
@@ -116,9 +120,8 @@ def _order(
     targets = [target]
     if target.host == host.strip().lower():
         visited = agent.visits.of(protection.site)
-        targets = [
-            each for each in visited if target.host in (each.host, protection.site)
-        ] or targets
+        whole_site = same_host(target.host, protection.site)
+        targets = [each for each in visited if whole_site or each.host == target.host] or targets
     user, unconfirmed = protection.policy.user_id, {}
     for each in targets:
         try:

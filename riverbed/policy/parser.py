@@ -17,6 +17,8 @@ MAX_POLICY_BYTES = 512 * 1024
 _NETWORK = "ALLOW-TO-NETWORK"
 _ALIASES = {"USERID": "USER-ID", "E-MAIL": "EMAIL", "EMAIL-ADDRESS": "EMAIL"}
 _NOT_IN_A_CHILD = ("USER-ID", "EMAIL", "COVER-SUBDOMAINS", "EXEMPT-CDN")
+# Each is a valid host name, and whoever types one means something else.
+_NOT_HOSTS = ("none", "nobody", "no", "false", "yes", "true", "all", "any", "and", "or")
 
 
 def _flag(text: str) -> bool:
@@ -52,6 +54,23 @@ def _hash(text: str) -> str:
     return digits
 
 
+def _host(text: str) -> HostPattern:
+    if text.lower() in _NOT_HOSTS:
+        raise ValueError(f"{text!r} is not a host; list each by name, or for none remove the line")
+    return HostPattern.parse(text)
+
+
+def _hashes(text: str) -> list[str]:
+    """The dots that shorten a printed list, as in the paper's Figure 2, add no trust."""
+    return [_hash(word) for word in _words(text) if word != "..."]
+
+
+def _stack(text: str) -> list[object]:
+    if not (hashes := _hashes(text)):
+        raise ValueError(f"{STACK} names no hash")
+    return [frozenset(hashes)]
+
+
 def _words(text: str) -> list[str]:
     return [unquoted(word) for word in re.split(r"[\s,;]+", text) if word]
 
@@ -70,9 +89,9 @@ _SINGLE: dict[str, Callable[[str], object]] = {
     "REQUIRE-MEASURED-BOOT": _flag,
 }
 _REPEATED: dict[str, Callable[[str], list[object]]] = {
-    _NETWORK: _several(HostPattern.parse),
-    "EXEMPT-CDN": _several(HostPattern.parse),
-    STACK: lambda text: [frozenset(_several(_hash)(text))],
+    _NETWORK: _several(_host),
+    "EXEMPT-CDN": _several(_host),
+    STACK: _stack,
     "TRUSTED-TPM-ROOT": _several(_hash),
     "TRUSTED-VENDOR": _several(_hash),
     "TRUSTED-APP": _several(_hash),
@@ -195,6 +214,6 @@ class _Block:
 
 def _checked_hashes(item: Field) -> str:
     try:
-        return " ".join(map(_hash, _words(item.value)))
+        return " ".join(_hashes(item.value))
     except ValueError as error:
         raise LineError(item.line, str(error)) from None

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import psutil
 
+from hushkit.common.console.messages import warn
 from hushkit.common.errors import UsageError
 from hushkit.common.host.files import private_directory
 from hushkit.riverbed.marker import STATE_MARKER
@@ -18,6 +19,7 @@ from hushkit.riverbed.server.sandbox.layers import erase
 
 _RAM = "/dev/shm"
 _PREFIX = "riverbed-"
+_OWN_NAMES = ("universes", "cache", "tpm", "user", "server.key", "violations.log")
 # The read returns when this process ends, even by `kill -9`; its universes end with it.
 _SWEEPER = 'trap "" INT TERM HUP; read -r _; for _ in 1 2 3; do chmod -R u+rwx "$1"; rm -rf "$1" && exit; sleep 1; done'  # noqa: E501
 
@@ -30,6 +32,7 @@ def holding(state: Path) -> Iterator[Path]:
     mounts = psutil.disk_partitions(all=True)
     if not any(each.mountpoint == _RAM and each.fstype == "tmpfs" for each in mounts):
         raise UsageError(f"Riverbed needs a tmpfs at {_RAM}, for data that may not reach a disk")
+    _check_ours(state)
     with (private_directory(state) / STATE_MARKER).open("a+") as marker:
         try:
             fcntl.flock(marker, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -47,6 +50,20 @@ def holding(state: Path) -> Iterator[Path]:
             start_new_session=True,
         ):
             yield scratch
+
+
+def _check_ours(state: Path) -> None:
+    """What lies under our names gets replaced and erased, so it must not be someone else's."""
+    # A copy made with `*` lacks the marker.
+    if (state / STATE_MARKER).exists() or (state / "riverbed.db").exists():
+        return
+    if taken := [name for name in _OWN_NAMES if os.path.lexists(state / name)]:
+        raise UsageError(
+            f"{state} has no riverbed.db, but already holds {', '.join(taken)}",
+            hint="Give --state a folder of its own. If this one was Riverbed's, restore that file.",
+        )
+    if state.is_relative_to(Path.cwd()) and any(state.glob("*")):
+        warn(f"{state} has files of its own; as --state, it is hidden from the app")
 
 
 def _prefix(state: Path) -> str:

@@ -29,6 +29,8 @@ from hushkit.riverbed.tracking.launch import CLEAN_MARK, Flow
 OPEN = "open"
 ENTERED, PREPARED = "entered", "prepared"
 RESTART_SECONDS = 2
+_PORT_CHECK_SECONDS = 3
+_LONGEST_LINE = 1 << 16
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 
 
@@ -52,6 +54,7 @@ class Universe:
         self._values: ValueTracking | None = None
         self._visits: set[Stream] = set()
         self._entered = self._full = False
+        self._unfinished_line = b""
         self._failure: tuple[float, Error] | None = None
 
     @cached_property
@@ -182,9 +185,27 @@ class Universe:
             for port in app.companion_ports:
                 sandbox.send("step", "port", port)
             sandbox.send("step", "run", "app", *command)
-            await sandbox.wait_until_ready(app.ports)
+            watching = asyncio.create_task(self._watch_ports(sandbox))
+            try:
+                await sandbox.wait_until_ready(app.ports)
+            finally:
+                watching.cancel()
         if values and not self._entered:
             await asyncio.to_thread(values.share_cache, self.layer)
+
+    async def _watch_ports(self, sandbox: Sandbox) -> None:
+        """Point out a wrong --app-port long before the start times out."""
+        app = self._host.settings.app
+        # A port's number is the app's choice, and so user data once any has entered.
+        while self._host.settings.reveal or not self._entered:
+            await asyncio.sleep(_PORT_CHECK_SECONDS)
+            others = set(sandbox.listening) - {*app.ports, *app.companion_ports}
+            if others and app.port not in sandbox.listening:
+                warn(
+                    f"universe {self.record.id} waits for port {app.port}, but listens on "
+                    f"{', '.join(map(str, sorted(others)))}. If that is the app, pass --app-port."
+                )
+                return
 
     def _value_tracking(self) -> ValueTracking | None:
         """Files written without the runtime bear no taint, so it cannot come in later."""
@@ -194,7 +215,11 @@ class Universe:
             self._host.store.save(replace(self.record, tracked=tracked))
             self.record.tracked = tracked
         if wanted and not tracked:
-            note(f"universe {self.record.id} has older data, and keeps TRACKING: universe")
+            until = "--state is new" if self._host.settings.reveal else "its user runs `forget`"
+            note(
+                f"universe {self.record.id} has older data, and keeps TRACKING: universe "
+                f"until {until}"
+            )
         return (
             ValueTracking(self._host, self.policy, self._stopped)
             if self.policy and tracked
@@ -203,6 +228,8 @@ class Universe:
 
     def _release(self) -> None:
         self._broker.close()
+        if self._unfinished_line:
+            self._show(b"\n")
         if self._values:
             self._values.close()
             self._values = None
@@ -231,7 +258,8 @@ class Universe:
         warn(
             "\n".join([f"universe {self.record.id} did not start: {cause}", *filter(None, details)])
         )
-        return RefusedError(f"the app did not start: {cause}", hint="The server's log says more.")
+        hint = "The preview shows its output." if settings.reveal else "The server's log says more."
+        return RefusedError(f"the app did not start: {cause}", hint=hint)
 
     def _crashed(self, sandbox: Sandbox) -> None:
         if self.sandbox is sandbox:
@@ -263,8 +291,16 @@ class Universe:
     def on_output(self, text: bytes) -> None:
         self.layer.log(text)
         if self._host.settings.reveal:
-            for line in text.decode(errors="replace").splitlines():
-                note(f"app: {_COLOUR.sub('', line)}")
+            self._show(text)
+
+    def _show(self, text: bytes) -> None:
+        """Unbuffered Python writes one line in several pieces."""
+        *lines, rest = (self._unfinished_line + text).split(b"\n")
+        if len(rest) > _LONGEST_LINE:
+            lines, rest = [*lines, rest], b""
+        self._unfinished_line = rest
+        for line in lines:
+            note(f"app: {_COLOUR.sub('', line.decode(errors='replace').rstrip())}")
 
     def on_name_server(self, names: socket.socket) -> None:
         self._broker.serve_names(names)

@@ -38,6 +38,8 @@ class Sandbox:
         self.cause = "it was killed"
         self.complaints = ""
         self.recent_output = b""
+        # The ports that were open inside, when last seen during the start.
+        self.listening: list[int] = []
         self.paused = False
         self._events = events
         self._loop = asyncio.get_running_loop()
@@ -140,6 +142,8 @@ class Sandbox:
                 self._events.on_prepared()
             case ["ready", *hosts] if not self._ready.done():
                 self._ready.set_result(hosts)
+            case ["listening", *ports]:
+                self.listening = list(map(int, ports))
             case ["sockets"] if self._ordered:
                 while descriptors:
                     self._spares.append(socket.socket(fileno=descriptors.pop()))

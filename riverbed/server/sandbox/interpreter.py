@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import subprocess
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ from typing import Self
 from hushkit.common.errors import UsageError
 
 _PATH_FLAG = re.compile(r"-[BEIOPSsu]+")
+_START = "Start with Python itself: -- python app.py, or -- python -m gunicorn app:app"
 _PROBE = """
 import sys
 sys.path[:] = filter(None, sys.path)
@@ -32,6 +34,8 @@ class Interpreter:
     @classmethod
     def probe(cls, command: Sequence[str], folder: Path, environment: Mapping[str, str]) -> Self:
         program, path_flags = command[0], takewhile(_PATH_FLAG.fullmatch, command[1:])
+        if _is_other_script(program):
+            raise UsageError(f"{program} is a script, not a Python interpreter", hint=_START)
         try:
             result = subprocess.run(
                 [program, *path_flags, "-c", _PROBE],
@@ -43,12 +47,9 @@ class Interpreter:
             )
             recent, executable, *prefixes, libraries = json.loads(result.stdout.splitlines()[-1])
         except OSError as error:
-            raise UsageError(f"cannot run {program}: {error.strerror}") from None
+            raise UsageError(f"cannot run {program}: {error.strerror}", hint=_START) from None
         except (ValueError, IndexError, TypeError, subprocess.TimeoutExpired):
-            raise UsageError(
-                f"{program} is not a Python interpreter",
-                hint="Start with one: -- python app.py, or -- python -m gunicorn app:app",
-            ) from None
+            raise UsageError(f"{program} is not a Python interpreter", hint=_START) from None
         if not recent:
             raise UsageError(f"{program} is older than Python 3.9")
         existing = (Path(os.path.abspath(folder / each)) for each in libraries)
@@ -60,6 +61,15 @@ class Interpreter:
 
     def paths(self) -> list[Path]:
         return [*self.prefixes, *self.libraries, *link_chain(self.executable)]
+
+
+def _is_other_script(program: str) -> bool:
+    """The probe would run it outside any sandbox. pyenv's `python` is a script too."""
+    path = shutil.which(program)
+    if path is None or re.match(r"(python|pypy)(?!.*\.(py|sh)$)", Path(path).name):
+        return False
+    with open(path, "rb") as stream:
+        return stream.read(2) == b"#!"
 
 
 def link_chain(path: Path) -> Iterator[Path]:

@@ -122,6 +122,19 @@ def _answers(port: int) -> str | None:
     return None
 
 
+def _listening() -> list[int]:
+    """The TCP ports on which anything in this universe listens."""
+    ports = set()
+    for table in ("/proc/net/tcp", "/proc/net/tcp6"):
+        try:
+            with open(table, "rb") as stream:
+                rows = [line.split() for line in stream]
+        except OSError:
+            continue
+        ports |= {int(row[1][-4:], 16) for row in rows if row[3] == b"0A"}
+    return sorted(ports)
+
+
 class Gate:
     """Turns each connect() to the outside into a question for the broker."""
 
@@ -133,6 +146,7 @@ class Gate:
         self._door.bind(("127.0.0.54", 0))
         self._door.listen(128)
         self._door.settimeout(2)
+        self.port: int = self._door.getsockname()[1]
 
     def _answer(self, listener: int, call: int, error: int | None) -> None:
         """End the call with `error` (0 for success), or with None let the kernel make it."""
@@ -365,6 +379,9 @@ class Init:
         if self._held_back:
             self._held_back = []
             _signal_process(-1, _signal.SIGCONT)
+        if self._steps:
+            ports = [port for port in _listening() if port != self._gate.port]
+            _send(self._control, "listening", *ports[:8])
         memory = tasks = 0
         for process, stat in _processes():
             tasks += int(stat[17])

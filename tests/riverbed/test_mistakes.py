@@ -1,0 +1,88 @@
+"""Ordinary mistakes get a clear message, and harm nothing."""
+
+import sys
+
+import pytest
+
+from hushkit.common.errors import UsageError
+from hushkit.riverbed.client.policies import PolicyFolder
+from hushkit.riverbed.server.sandbox.interpreter import Interpreter
+from hushkit.riverbed.server.state import holding
+from tests.riverbed.harness import SECRET, STORED, Proxy, files_holding
+from tests.support.commands import run_hushkit
+
+
+def failed_preview(tmp_path, *words, policy=""):
+    (tmp_path / "policy").write_text(f"USER-ID: alice\n{policy}")
+    flags = ("--policy", "policy", "--state", "state", "--listen", "127.0.0.1:0")
+    return run_hushkit("riverbed", "preview", *flags, *words, cwd=tmp_path, status=1).stderr
+
+
+def test_a_wrong_port_is_named_and_output_comes_in_whole_lines(tmp_path):
+    (tmp_path / "app.py").write_text(
+        "import socket, time\n"
+        "print('one', end=''); time.sleep(1); print(' line')\n"
+        "listener = socket.create_server(('0.0.0.0', 5000)); time.sleep(10)\n"
+        "print('last words', end='')\n"
+    )
+    log = failed_preview(tmp_path, "--", sys.executable, "app.py")
+    assert "waits for port 8000, but listens on 5000." in log
+    assert "app: one line\n" in log
+    assert "app: last words\n" in log
+
+
+def test_the_preview_says_how_to_get_past_another_stack(tmp_path):
+    stack = f"TRUSTED-SERVER-STACK: {'0' * 64}"
+    log = failed_preview(tmp_path, "--", sys.executable, "-m", "http.server", policy=stack)
+    assert "Remove TRUSTED-SERVER-STACK" in log
+
+
+@pytest.mark.parametrize("name", ["app.py", "start", "python_app.py"])
+def test_a_script_in_place_of_python_is_not_run(tmp_path, name):
+    script = tmp_path / name
+    script.write_text("#!/bin/sh\ntouch ran\n")
+    script.chmod(0o700)
+    with pytest.raises(UsageError, match="is a script"):
+        Interpreter.probe([str(script)], tmp_path, {})
+    assert not (tmp_path / "ran").exists()
+
+
+def test_a_shim_for_python_is_followed(tmp_path):
+    shim = tmp_path / "python3.11"
+    shim.write_text(f'#!/bin/sh\nexec {sys.executable} "$@"\n')
+    shim.chmod(0o700)
+    assert str(Interpreter.probe([str(shim)], tmp_path, {}).executable) == sys.executable
+
+
+def test_a_state_folder_with_other_files_under_our_names_is_refused(tmp_path):
+    (tmp_path / "universes/saved-game").mkdir(parents=True)
+    with pytest.raises(UsageError, match="already holds universes"), holding(tmp_path):
+        pass
+    assert [path.name for path in tmp_path.rglob("*")] == ["universes", "saved-game"]
+
+
+def test_a_state_folder_that_hides_files_of_the_app_is_pointed_out(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "data").mkdir()
+    (tmp_path / "data/notes.db").touch()
+    with holding(tmp_path / "data"):
+        assert "hidden from the app" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("name", ["example.com.yaml", "example.com.RTF", "example.com.conf.txt"])
+def test_a_policy_with_a_wrong_ending_does_not_leave_its_host_open(tmp_path, name):
+    (tmp_path / name).write_text("USER-ID: alice")
+    with pytest.raises(UsageError, match="not named for a host"):
+        PolicyFolder(tmp_path)
+
+
+def test_forget_takes_either_name_of_this_machine(tmp_path, server):
+    with Proxy(tmp_path) as proxy:
+        assert "no host is protected" in proxy.log
+        proxy.user(server, STORED, host="127.0.0.1").call("write", path="note", text=SECRET)
+    with proxy:
+        assert "protecting 127.0.0.1;" in proxy.log
+    assert files_holding(server.state, SECRET)
+    assert "here" in run_hushkit("riverbed", "universes", "--state", server.state).stdout
+    run_hushkit("riverbed", "forget", "localhost", "--policies", tmp_path)
+    assert not files_holding(server.state, SECRET)
