@@ -49,7 +49,7 @@ export class SiteLoader extends Loader {
   /**
    * @param {import("../shell/keys.js").Keys} keys
    * @param {string} site
-   * @param {import("../shell/vault.js").Vault} vault
+   * @param {import("../shell/vault.js").Vault | null} vault null to send and keep no cookies
    */
   constructor(keys, site, vault) {
     super(keys, site);
@@ -65,6 +65,13 @@ export class SiteLoader extends Loader {
     return !!this.options.live && !this.isRemote;
   }
 
+  /** For a frame that is not the site's own, which must neither read nor post as the visitor. */
+  anonymous() {
+    if (!this.forwards) return this;
+    const { options, objects } = this;
+    return Object.assign(new SiteLoader(this.#keys, this.site, null), { options, objects });
+  }
+
   /**
    * Take note of a navigation from the page `from`. A form's data goes with the load that follows.
    * @param {Destination} destination
@@ -72,7 +79,7 @@ export class SiteLoader extends Loader {
    */
   announce(destination) {
     const { url, target, method, form, from } = destination;
-    if (!this.forwards || new URL(url).origin !== `https://${this.site}`) return destination;
+    if (!this.forwards || !this.#vault || new URL(url).origin !== `https://${this.site}`) return destination;
     this.#referrer = from ?? "";
     this.#submission = method && form ? { ...form, method, url: url.split("#")[0] } : null;
     return this.#submission ? { url, target } : destination;
@@ -125,11 +132,11 @@ export class SiteLoader extends Loader {
     const { known, held } = this.holdings(exact);
     const about = [["accept-language", navigator.languages.join(",")], ["user-agent", navigator.userAgent]];
     const headers = [...about, ...(call.headers ?? [])];
-    const cookies = await cookiesToSend(this.#vault, this.site);
+    const cookies = this.#vault ? await cookiesToSend(this.#vault, this.site) : [];
     const plain = padded({ format: 1, ...call, headers, cookies, held, size: body.length }, body);
     const { header, bodies } = await this.#exchange(plain).finally(() => plain.fill(0));
     // A locked tab has no scopes, and a late reply must not give it any.
-    const changes = this.#vault.scopes.size ? keepCookies(this.#vault, this.site, header.cookies) : [];
+    const changes = this.#vault?.scopes.size ? keepCookies(this.#vault, this.site, header.cookies) : [];
     if (header.failure) throw new Problem(FAILURES[header.failure]);
     return { resources: this.assemble(header.resources, bodies, known, exact), head: header.head, changes };
   }

@@ -44,7 +44,6 @@ export class Bridge {
    */
   constructor(port, host, loader, parent) {
     this.#host = host;
-    this.#loader = loader;
     this.#parent = parent;
     /** @type {string[]} */
     const around = parent ? parent.bridge.#origins : [];
@@ -52,11 +51,12 @@ export class Bridge {
     const outer = parent ? parent.bridge.#scope : loader.site;
     this.#origins = [parent?.origin ?? `https://${loader.site}`, ...around];
     this.#scope = !parent || parent.origin === around[0] ? outer : `${outer} ${parent.origin}`;
+    this.#loader = this.#scope === loader.site ? loader : loader.anonymous();
     /** @type {Channel} */
     this.channel = new Channel(port, {
       load: ({ urls, exact }) => this.#load(urls.map(String), exact === true),
       store: (change) => host.vault.change(this.#scope, change),
-      navigate: (destination) => this.#navigate(loader.announce(destination)),
+      navigate: (destination) => this.#navigate(this.#loader.announce(destination)),
       forward: (request) => this.#forward(request),
       record: ({ place, replace, from }) => parent || host.record(place, replace, from),
       go: (delta) => history.go(Number(delta)),
