@@ -6,6 +6,7 @@ import tempfile
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import duckdb
 
@@ -79,7 +80,7 @@ def _load(
         if isinstance(source, str | os.PathLike):
             found = _open(Path(source), Stager(connection, options, scratch, warn_here, expected))
         else:
-            connection.register(_FRAME, source)
+            _register_frame(connection, source)
             found = _FRAME
         if isinstance(found, str):
             table, columns = found, _portable_columns(connection, found)
@@ -91,6 +92,19 @@ def _load(
         selected = ", ".join(f"({sql}){cast} AS {identifier(n)}" for n, sql in columns.items())
         _check_text_columns(options, columns, warn_here)
         connection.execute(f"CREATE TABLE {identifier(name)} AS SELECT {selected} FROM {table}")
+
+
+def _register_frame(connection: duckdb.DuckDBPyConnection, frame: Any) -> None:
+    # DuckDB ignores a pandas index, in which `set_index` and `groupby` leave real columns.
+    levels = getattr(getattr(frame, "index", None), "names", ())
+    if named := [n for n in levels if n is not None and n not in getattr(frame, "columns", ())]:
+        frame = frame.reset_index(level=named)
+    try:
+        connection.register(_FRAME, frame)
+    except duckdb.Error as error:
+        if hasattr(frame, "columns"):
+            raise
+        raise UsageError(f"expected a path or a DataFrame, not {type(frame).__name__}") from error
 
 
 def _open(path: Path, stager: Stager) -> Staged | str:

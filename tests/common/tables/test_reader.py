@@ -124,6 +124,14 @@ def test_values_keep_their_meaning(read, cells, expected):
     assert [value for _, value in rows] == expected
 
 
+def test_a_named_index_is_a_column():
+    frame = pd.DataFrame({"town": ["Rome", "Rome"], "n": [1, 2]})
+    assert load(frame.groupby("town").sum()) == (["town", "n"], [("Rome", 3)])
+    assert load(frame.set_index("town", drop=False))[0] == ["town", "n"]
+    with pytest.raises(UsageError, match="a path or a DataFrame, not list"):
+        load([1, 2])
+
+
 def test_a_late_value_still_decides_the_type(read):
     _, rows = read("n,code\n" + "".join(f"{n},{n}\n" for n in range(50_000)) + "0.5,007\n")
     assert rows[:2] + rows[-1:] == [(0, "0"), (1, "1"), (Decimal("0.5"), "007")]
