@@ -134,6 +134,19 @@ def test_links_forms_and_history(page, server):
     assert shown == ["Veil", f"{server.url}/", "number"]
 
 
+@pytest.mark.parametrize(
+    "script",
+    [
+        """setTimeout("location.href = 'sub/next.html'", 200)""",
+        """setInterval("window.location = 'sub/next.html'", 1000)""",
+    ],
+)
+def test_a_timers_string_navigates_through_the_shell(page, server, script):
+    visitor = visit(page, server.url, INDEX)
+    visitor.navigate(lambda: page.run(script))
+    assert page.run("return document.title") == "The second quillwort page"
+
+
 def test_a_link_in_a_frame_moves_only_the_frame(page, server):
     visitor = visit(page, server.url, INDEX)
     page.run("document.querySelector('iframe').onload = () => window.moved = true")

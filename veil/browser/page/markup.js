@@ -85,6 +85,12 @@ export function installMarkup() {
   const verbatim = types?.createPolicy("verbatim", { createHTML: same });
   const createHTML = (/** @type {string} */ text) => (isVerbatim() ? text : rewriteMarkup(text));
   types?.createPolicy("default", { createHTML, createScript: same, createScriptURL: same });
+  // A timer's string is code that the compiler did not see, and old pages redirect with it.
+  for (const name of ["setTimeout", "setInterval"]) {
+    wrapMethod(scope, name, (start, _, [code, ...rest]) =>
+      start.call(scope, typeof code === "string" ? guarded(code) : code, ...rest),
+    );
+  }
   // What a site's own policy has passed never reaches the default one.
   wrapMethod(scope.TrustedTypePolicyFactory?.prototype, "createPolicy", (create, factory, [name, rules]) => {
     const own = rules?.createHTML;
