@@ -321,7 +321,7 @@ def test_an_idle_shell_locks(page, idle_server):
 def test_marked_objects_are_scrubbed_at_unload(page, server):
     visitor = visit(page, server.url, "other.example")
     script = """
-    const secret = {key: new Uint8Array([1, 2]), notes: new Map([["a", "b"]]),
+    const secret = {key: new Uint8Array([1, 2]), notes: new window.Map([["a", "b"]]),
                     get trap() { window.sprung = true }};
     const [inner, shallow] = [{key: secret.key, notes: secret.notes}, {kept: [1]}];
     secret.self = secret;
