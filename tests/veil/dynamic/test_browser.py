@@ -41,8 +41,9 @@ def test_the_tip_line_through_a_gateway_that_restarts(server, browser, tmp_path)
 
 def test_a_sandboxed_frame_neither_reads_nor_posts_as_the_visitor(server, browser):
     app, seen = Flask("framing"), {}
-    inner = """<form method=post action=/{0}-post></form><script>document.forms[0].submit();
-        setTimeout(() => (new Image().src = '/{0}-image'), 500)</script>"""
+    inner = """<form method=post action=/{0}-post></form><script>
+        document.body.append(Object.assign(new Image(), {{ src: '/{0}-image' }}));
+        setTimeout(() => document.forms[0].submit(), 200)</script>"""
 
     @app.route("/<name>", methods=["GET", "POST"])
     def answer(name):
