@@ -246,7 +246,7 @@ def read(
     record = pir.read(answer, secret_key=secret_key)
     if output is not None:
         files.check_distinct(output, answer)
-        files.check_holds_no_secret(output)
+        files.check_safe_to_write(output)
         write_atomically(output, record, secret=True)
     elif sys.stdout.isatty():
         print(printable(record.decode(errors="backslashreplace")).removesuffix("\n"))

@@ -13,6 +13,7 @@ import struct
 import weakref
 from collections.abc import Iterable
 from enum import StrEnum
+from pathlib import Path
 from typing import BinaryIO
 
 import msgspec
@@ -21,6 +22,7 @@ from msgspec.structs import replace
 
 from hushkit.common.errors import Error, UsageError
 from hushkit.mage.formats.ckks_interface import CHECKSUM_BYTES, Parameters, RealArray
+from hushkit.mage.formats.output_files import check_writable
 from hushkit.mage.formats.plans import StrPath
 from hushkit.mage.formats.types import Count
 from hushkit.native.ckks.machine import Ring, Value
@@ -219,8 +221,9 @@ def rotation_part(step: int) -> str:
     return f"rotation {step}"
 
 
-def check_holds_no_secret(output: StrPath) -> None:
+def check_safe_to_write(output: StrPath) -> None:
     """Losing a secret key loses all that it encrypted, so no step writes over one."""
+    check_writable(Path(output))
     try:
         if not os.path.isfile(output):
             return

@@ -46,6 +46,7 @@ class Owner:
         return Contents(kind, self._key_id, self._scheme.parameters, tuple(arrays), {}, numbers)
 
     def save_secret(self, path: StrPath, **numbers: int) -> None:
+        files.check_safe_to_write(path)
         with replacing(Path(path), secret=True) as stream:
             files.start_file(stream)
             parts = [("secret", self._secret.to_string())]
@@ -136,7 +137,7 @@ def keygen(plan: Plan, *, secret_key: StrPath, server_key: StrPath) -> None:
     load_seal()
     check_plan(plan)
     files.check_distinct(server_key, secret_key)
-    files.check_holds_no_secret(server_key)
+    files.check_safe_to_write(server_key)
     is_new = not os.path.exists(secret_key)
     owner = Owner.with_new_key(plan.ckks.parameters) if is_new else _owner_for(plan, secret_key)
     with replacing(Path(server_key)) as stream:
@@ -160,7 +161,7 @@ def encrypt(
     check_plan(plan)
     check_names(plan.ckks.inputs, inputs, "owner", all_of_them=False)
     files.check_distinct(output, *(x for x in inputs.values() if isinstance(x, str | os.PathLike)))
-    files.check_holds_no_secret(output)
+    files.check_safe_to_write(output)
     owner = _owner_for(plan, secret_key)
     arrays = [each for each in plan.ckks.inputs if each.name in inputs]
     contents = owner.contents(Kind.INPUTS, arrays)

@@ -36,6 +36,10 @@ def as_shape(shape: int | Sequence[int]) -> Shape:
 
 
 def as_axis(axis: int, dimensions: int) -> int:
+    if not hasattr(axis, "__index__"):
+        raise UsageError(
+            f"that needs one axis, not {axis!r:.60}", hint="For all elements, use .ravel() first."
+        )
     with numpy_rules():
         return int(np.lib.array_utils.normalize_axis_index(axis, dimensions))
 

@@ -42,6 +42,9 @@ def public(value: Any) -> Typed:
     is_untyped = isinstance(value, int) and not isinstance(value, bool)
     with numpy_rules():
         values = np.array(value, object if is_untyped else None)
+    if values.dtype.kind == "f" and isinstance(value, list | tuple) and values.size:
+        # numpy makes floats of whole numbers that no one type holds, such as [2**63, -1].
+        values = np.array(value, object)
     if values.dtype.kind in "biu":
         return Typed(arithmetic.constant(values), as_dtype(values.dtype))
     if values.dtype.kind != "O" or not all(isinstance(item, int) for item in values.flat):

@@ -2,6 +2,7 @@
 
 import functools
 import linecache
+import re
 import sys
 import traceback
 from collections.abc import Callable, Iterable, Sequence
@@ -22,6 +23,7 @@ Arguments = ParamSpec("Arguments")
 _OUR_LAYERS = tuple(
     f"hushkit.mage.{layer}." for layer in ("dsl", "formats", "planner", "ckks.language")
 )
+_OUR_ARRAYS = re.compile(r"\b(Secret|Sharded|Encrypted|Plain)Array\b")
 
 
 class Declarations:
@@ -105,12 +107,29 @@ def user_line(innermost_first: Iterable[tuple[FrameType, int]]) -> tuple[str, in
     return "", 0
 
 
-def pointing_at_the_user(error: UsageError) -> UsageError:
+def _pointing_at_the_user(error: UsageError) -> UsageError:
     file, line = user_line(reversed(list(traceback.walk_tb(error.__traceback__))))
     source = linecache.getline(file, line).strip()
     message = f"{file}:{line}: {error.message}" if file else error.message
     hint = "\n".join(filter(None, [source and f"    {source}", error.hint]))
     return UsageError(message, hint=hint or None).with_traceback(error.__traceback__)
+
+
+def run_users_function(body: Callable[[], object], manual: str) -> None:
+    """Report its mistakes by their line, with those that Python or numpy finds in using arrays."""
+    try:
+        body()
+    except UsageError as error:
+        raise _pointing_at_the_user(error) from None
+    except (TypeError, AttributeError) as error:
+        if not _OUR_ARRAYS.search(str(error)):
+            raise
+        unsupported = UsageError(
+            f"that is not supported: {error}",
+            hint=f"These arrays have only the operators and methods in {manual}, and numpy's "
+            "functions do not take them: write x.sum() for np.sum(x).",
+        )
+        raise _pointing_at_the_user(unsupported.with_traceback(error.__traceback__)) from None
 
 
 class Program(Traceable):
@@ -123,9 +142,7 @@ class Program(Traceable):
         for worker, bytecode in enumerate(bytecodes):
             token = _current.set(Tracer(bytecode, totals, worker, len(bytecodes), logs[worker]))
             try:
-                self._body()
-            except UsageError as error:
-                raise pointing_at_the_user(error) from None
+                run_users_function(self._body, "docs/mage/reference.md")
             finally:
                 _current.reset(token)
         check_messages(logs)

@@ -8,7 +8,7 @@ from typing import Self
 
 from msgspec import Struct
 
-from hushkit.common.errors import Error, PeerError
+from hushkit.common.errors import Error, PeerError, UsageError
 from hushkit.mage.engine.links import Link, LostError
 from hushkit.mage.engine.teamwork import CancelledError, Team
 from hushkit.mage.formats.types import Party
@@ -118,6 +118,9 @@ class Control:
     def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
         self._closing.set()
         cause = self._team.failure or error if isinstance(error, Exception) else error
+        if isinstance(error, UsageError) and cause is self._their_cause:
+            # Both sides found the same fault, such as differing terms, and ours has the details.
+            cause = error
         if isinstance(cause, LostError):
             self._their_end.wait(_CAUSE_SECONDS)
         if cause is not None and not self._their_end.is_set():

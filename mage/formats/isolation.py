@@ -1,5 +1,6 @@
 """Call a function in a child process, so that the memory which DuckDB takes is given back."""
 
+import functools
 import os
 import pickle
 import sys
@@ -22,9 +23,12 @@ def in_child(
     exchange = ScratchFile()
     exchange.append(pickle.dumps((function, arguments, options)))
     shared = [exchange, *(each for each in arguments if isinstance(each, ScratchFile))]
-    command = [sys.executable, "-P", "-m", __name__, str(exchange.descriptor)]
+    # Not `-m`, which warns because the package imports this module too.
+    start = f"from {__name__} import _serve; _serve({exchange.descriptor})"
+    command = [sys.executable, "-P", "-c", start]
+    note_once = functools.cache(note)  # A table that is read twice gives its warnings twice.
     descriptors = [file.descriptor for file in shared]
-    with Child(command, name="the table reader", pass_fds=descriptors, on_line=note) as child:
+    with Child(command, name="the table reader", pass_fds=descriptors, on_line=note_once) as child:
         if status := child.wait():
             raise Error(f"the table reader ended with status {status}")
     for file in shared:
@@ -44,7 +48,3 @@ def _serve(descriptor: int) -> None:
         outcome = error
     exchange.reset()
     exchange.append(pickle.dumps(outcome))
-
-
-if __name__ == "__main__":
-    _serve(int(sys.argv[1]))

@@ -11,6 +11,7 @@ from hushkit.common.errors import UsageError
 from hushkit.common.host.files import replacing
 from hushkit.mage.formats import plan_file
 from hushkit.mage.formats.ckks_interface import CkksInterface
+from hushkit.mage.formats.output_files import check_writable
 from hushkit.mage.formats.types import Declaration, Party
 from hushkit.mage.formats.values import row_bytes
 from hushkit.native.paging.instructions import CELL_BYTES
@@ -82,6 +83,7 @@ class Plan:
         return plan_file.fingerprint(self._read, self._contents)
 
     def save(self, path: StrPath) -> None:
+        check_writable(Path(path))
         with replacing(Path(path)) as stream:
             stream.writelines(plan_file.pieces(self._read, self.file_bytes))
 

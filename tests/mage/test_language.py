@@ -183,6 +183,12 @@ def test_a_long_loop_needs_no_deep_stack():
         (lambda x: x[x[0]], "cannot be a Python number, an index"),
         (lambda x: x[: x[0]], "cannot be a Python number, an index"),
         (lambda x: np.where(x > 1, 1, 0), "or a numpy array"),
+        (lambda x: np.sum(x), "not supported"),
+        (lambda x: np.maximum(x, 1), "not supported"),
+        (lambda x: x.mean(), "not supported.*mean"),
+        (lambda x: mage.shard(x) + 1, "not supported"),
+        (lambda x: mage.sort(x, axis=None), "needs one axis"),
+        (lambda x: x * [1, 2.0, 3], "not a whole number"),
         (lambda x: x + 256, "256 does not fit uint"),
         (lambda x: x * 0.5, "not a whole number"),
         (lambda x: x / 2, "has no result"),
@@ -221,3 +227,20 @@ def test_an_input_that_does_not_fit_points_at_its_declaration(values, complaint)
     line = program.__wrapped__.__code__.co_firstlineno + 2
     with pytest.raises(UsageError, match=f"test_language.py:{line}: input 'x': .*{complaint}"):
         mage.run_local(mage.plan(program()), {"x": values})
+
+
+def test_an_unrelated_fault_in_a_program_keeps_its_own_type():
+    with pytest.raises(TypeError):
+        compute(lambda x: len(5), np.uint8([1]))
+
+
+def test_a_constant_list_may_mix_negative_and_huge_numbers():
+    numbers = [2**63 + 1, -1]
+    result = compute(lambda x: x.astype(mage.sint(70)) + numbers, np.uint8([0, 0]))
+    assert result.tolist() == numbers
+
+
+def test_saving_a_plan_in_a_missing_folder_is_refused(tmp_path):
+    plan = mage.plan(mage.program(lambda: mage.output("one", 1))())
+    with pytest.raises(UsageError, match="cannot write"):
+        plan.save(tmp_path / "missing" / "plan")

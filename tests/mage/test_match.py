@@ -3,6 +3,7 @@ import io
 import json
 import random
 import re
+import socket
 from contextlib import ExitStack
 from decimal import Decimal
 
@@ -14,6 +15,9 @@ from hushkit.common.host.children import Child, hushkit_command
 from hushkit.mage.apps.match import circuit, entries, matching
 from hushkit.mage.apps.match.tables import Source, read_table
 from hushkit.mage.apps.match.terms import Dates, Reveal, Spelling, Terms, Unicode, check_agreement
+from hushkit.mage.engine.control import Abort, Control, Proposal
+from hushkit.mage.engine.links import Link
+from hushkit.mage.engine.teamwork import Team
 from hushkit.mage.formats.scratch import ScratchFile
 from tests.mage.manual import shell_commands
 from tests.mage.parties import finish, tls_flags
@@ -91,9 +95,11 @@ def test_only_the_count_for_only_one_side(tmp_path, customers):
 
 def test_a_sum_is_exact_and_covers_repeated_rows(tmp_path, customers):
     ours, theirs = customers
-    printed, _ = match(
+    printed, logs = match(
         tmp_path, [*ours, "--sum", "umsatz"], [*theirs, "--sum", "spent", "--format", "json"]
     )
+    assert logs[0].count("not UTF-8") == 1
+    assert "RuntimeWarning" not in logs[0]
     assert printed[0] == "my_sum,their_sum\n1200.25,13\n"
     assert json.loads(printed[1], parse_float=Decimal) == [
         {"my_sum": 13, "their_sum": Decimal("1200.25")}
@@ -193,3 +199,20 @@ def test_the_page_on_matching_runs_as_written(tmp_path):
     # All but the file and the address.
     flags = [[*arguments[3:6], *arguments[8:]] for arguments in (listening, connecting)]
     assert match(tmp_path, *flags)[0] == ["email\nb@x.org\n", "E-Mail\nB@x.org\n"]
+
+
+def test_our_own_objection_outranks_the_other_sides_abort():
+    here, there = socket.socketpair()
+    with here, there, Team() as team:
+        peer = Link(there, "the evaluator")
+        peer.send_message(Proposal(b"their terms"))
+        peer.send_message(Abort("the terms differ"))
+
+        def object_too_late():
+            with Control(Link(here, "the garbler"), mage.GARBLER, team) as control:
+                with team.changed:
+                    assert team.changed.wait_for(lambda: team.failure, 60)
+                raise UsageError(f"we refuse {control.exchange(b'our terms').decode()}")
+
+        with pytest.raises(UsageError, match="we refuse their terms"):
+            object_too_late()

@@ -22,7 +22,7 @@ from hushkit.mage.ckks.language.ordering import steps_of
 from hushkit.mage.ckks.language.parameters import RING_DEGREES, SCALE_BITS, Needs
 from hushkit.mage.ckks.language.plain import PlainArray, Shape
 from hushkit.mage.ckks.scheme import load_seal
-from hushkit.mage.dsl.tracing import pointing_at_the_user, user_line
+from hushkit.mage.dsl.tracing import run_users_function, user_line
 from hushkit.mage.formats.ckks_interface import CkksInterface, Parameters, RealArray
 from hushkit.mage.formats.types import MAX_DIMENSIONS, MAX_ELEMENTS
 from hushkit.mage.planner.bytecode import Bytecode
@@ -105,9 +105,7 @@ class Program(Traceable):
         tracer = _Tracer(Graph(ring_degree, self._scale_bits))
         token = _current.set(tracer)
         try:
-            self._body()
-        except UsageError as error:
-            raise pointing_at_the_user(error) from None
+            run_users_function(self._body, "docs/mage/ckks.md")
         finally:
             _current.reset(token)
         if not tracer.outputs:

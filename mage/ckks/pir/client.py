@@ -23,7 +23,7 @@ def query(
         raise UsageError(f"the index must be from 0 to {records - 1}")
     files.check_distinct(output, secret_key)
     for path in (secret_key, output):
-        files.check_holds_no_secret(path)
+        files.check_safe_to_write(path)
     interface = retrieval(layout).interface()
     owner = Owner.with_new_key(interface.parameters)
     selection = np.zeros(layout.blocks * COLUMNS)

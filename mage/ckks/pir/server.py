@@ -47,7 +47,7 @@ def _framed(spool: BinaryIO, layout: Layout) -> Iterator[bytes]:
 
 def pack(records: Iterable[bytes], *, output: StrPath) -> tuple[int, int]:
     """Write a database. Return what clients must know: how many records, and the longest's size."""
-    files.check_holds_no_secret(output)
+    files.check_safe_to_write(output)
     with tempfile.TemporaryFile(dir=scratch_folder()) as spool, replacing(Path(output)) as stream:
         layout = _spool(records, spool)
         framed, column_bytes = _framed(spool, layout), layout.rows * WORD.itemsize

@@ -103,7 +103,7 @@ def compute(
     folder: Path | None,
     progress: bool,
 ) -> Report:
-    files.check_holds_no_secret(output)
+    files.check_safe_to_write(output)
     interface, board = plan.ckks, ScratchFile(folder)
     board.reset(plan.workers * STATUS.size + interface.message_bytes)
     contents = Contents(Kind.RESULTS, key.contents.key_id, interface.parameters, interface.outputs)

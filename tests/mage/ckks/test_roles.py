@@ -109,6 +109,16 @@ def test_encryption_is_random_and_another_key_reads_nothing(plan):
         ckks.decrypt("out", secret_key="other")
 
 
+def test_a_missing_folder_is_refused(plan):
+    for step in (
+        lambda: ckks.keygen(plan, secret_key="missing/secret", server_key="new"),
+        lambda: ckks.encrypt(plan, {"y": np.zeros(4)}, secret_key="secret", output="missing/in"),
+        lambda: ckks.run(plan, "in", server_key="key", output="missing/out"),
+    ):
+        with pytest.raises(UsageError, match="cannot write"):
+            step()
+
+
 def test_no_step_writes_over_a_secret_key(plan):
     before = Path("secret").read_bytes()
     for step in (
