@@ -23,7 +23,7 @@ from hushkit.mage.ckks.scheme import load_seal
 from hushkit.mage.ckks.values import as_declaration, write_reals
 from hushkit.mage.cli.planning import PlanArgument, named_values
 from hushkit.mage.cli.running import InputFlag, OutputsFlag, SwapFlag, _read_options
-from hushkit.mage.formats.output_files import as_table, check_destination
+from hushkit.mage.formats.output_files import as_table, check_destination, check_distinct
 from hushkit.mage.formats.plans import Plan, load_plan
 from hushkit.mage.formats.types import Declaration
 
@@ -73,7 +73,7 @@ def encrypt(
 ) -> None:
     """Owner: encrypt some or all of a plan's inputs."""
     plan, sources = _open_plan(path), named_values("--input", inputs)
-    files.check_distinct(output, path)
+    check_distinct(output, path)
     options = _read_options(read)
     ckks.encrypt(plan, sources, secret_key=secret_key, output=output, read=options, progress=True)
     note(f"{_wrote(output)}: send it to the server")
@@ -103,7 +103,7 @@ def run(
 ) -> None:
     """Server: run a plan on encrypted inputs, and write the results for the owner."""
     plan = _open_plan(path)
-    files.check_distinct(output, path)
+    check_distinct(output, path)
     if workers not in (None, plan.workers):
         raise UsageError(
             f"the plan is for {plan.workers} worker(s), not {workers}",
@@ -156,7 +156,7 @@ def decrypt(
     }
     for path, group in by_file.items():
         check_destination(path, group)
-        files.check_distinct(path, results, secret_key)
+        check_distinct(path, results, secret_key)
     warn(
         "whoever sees both these results and their ciphertexts, as the server would, can work out "
         "the secret key and read your inputs. Do not share them with it."
@@ -190,7 +190,7 @@ def pack(
 ) -> None:
     """Server: make a database, and print the flags that clients need."""
     load_seal()
-    files.check_distinct(output, source)
+    check_distinct(output, source)
     with source.open("rb") as file:
         if record_size:
             records = iter(partial(file.read, min(record_size, MAX_RECORD_BYTES + 1)), b"")
@@ -245,7 +245,7 @@ def read(
     """Client: print the exact bytes of the record."""
     record = pir.read(answer, secret_key=secret_key)
     if output is not None:
-        files.check_distinct(output, answer)
+        check_distinct(output, answer)
         files.check_safe_to_write(output)
         write_atomically(output, record, secret=True)
     elif sys.stdout.isatty():

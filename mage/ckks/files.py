@@ -210,13 +210,6 @@ class StoredFile:
             raise UsageError(f"{self.name} and {key.name} belong to different secret keys")
 
 
-def check_distinct(output: StrPath, *kept: StrPath) -> None:
-    """Refuse to write over a file that the same step reads."""
-    for path in kept:
-        if os.path.realpath(path) == os.path.realpath(output):
-            raise UsageError(f"writing {os.fspath(output)} would destroy a file that is needed")
-
-
 def rotation_part(step: int) -> str:
     return f"rotation {step}"
 

@@ -17,6 +17,7 @@ from hushkit.mage.ckks.packing import Reals, chunk_lengths, period_of
 from hushkit.mage.ckks.scheme import Scheme, load_seal
 from hushkit.mage.ckks.values import check_names, check_plan, optional_progress, read_reals
 from hushkit.mage.formats.ckks_interface import CkksInterface, Parameters, RealArray
+from hushkit.mage.formats.output_files import check_distinct
 from hushkit.mage.formats.plan_file import damaged
 from hushkit.mage.formats.plans import Plan, StrPath
 from hushkit.native.ckks.machine import Value
@@ -136,7 +137,7 @@ def keygen(plan: Plan, *, secret_key: StrPath, server_key: StrPath) -> None:
     """
     load_seal()
     check_plan(plan)
-    files.check_distinct(server_key, secret_key)
+    check_distinct(server_key, secret_key)
     files.check_safe_to_write(server_key)
     is_new = not os.path.exists(secret_key)
     owner = Owner.with_new_key(plan.ckks.parameters) if is_new else _owner_for(plan, secret_key)
@@ -160,7 +161,7 @@ def encrypt(
     load_seal()
     check_plan(plan)
     check_names(plan.ckks.inputs, inputs, "owner", all_of_them=False)
-    files.check_distinct(output, *(x for x in inputs.values() if isinstance(x, str | os.PathLike)))
+    check_distinct(output, *inputs.values())
     files.check_safe_to_write(output)
     owner = _owner_for(plan, secret_key)
     arrays = [each for each in plan.ckks.inputs if each.name in inputs]

@@ -34,7 +34,7 @@ from hushkit.mage.cli.running import (
 )
 from hushkit.mage.engine.party import Setting
 from hushkit.mage.engine.running import Endpoint
-from hushkit.mage.formats.output_files import check_writable
+from hushkit.mage.formats.output_files import check_distinct, check_writable
 from hushkit.mage.formats.types import Party
 
 _LINKS = {"100 Mbit/s": 10**8, "1 Gbit/s": 10**9, "10 Gbit/s": 10**10}
@@ -124,6 +124,7 @@ def match(
         raise UsageError(f"--memory {memory} is too small: the least that would work is 1MiB")
     if output is not None:
         check_writable(output)
+        check_distinct(output, table, tls_cert, tls_key, tls_ca)
     endpoint = None if dry_run else Endpoint(listen, connect, (tls_cert, tls_key, tls_ca), wait)
     party = Party.EVALUATOR if listen is None else Party.GARBLER
     learner = {Learner.BOTH: None, Learner.ME: party, Learner.THEM: party.other}[to]

@@ -20,6 +20,7 @@ from hushkit.common.console.messages import note, printable
 from hushkit.common.console.results import print_rows
 from hushkit.common.errors import Error, UsageError
 from hushkit.mage.dsl.tracing import user_line
+from hushkit.mage.formats.output_files import check_distinct
 
 PlanArgument = Annotated[Path, typer.Argument(metavar="PLAN", help="A file from `mage plan`.")]
 
@@ -104,6 +105,7 @@ def plan(
     ] = None,
 ) -> None:
     """Plan a program for a memory budget. This needs no input and no other party."""
+    check_distinct(output, program)
     function = _find_program(program)
     arguments = {name: _literal(text) for name, text in named_values("--arg", arg).items()}
     try:

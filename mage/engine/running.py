@@ -28,7 +28,7 @@ from hushkit.mage.engine.party import (
 from hushkit.mage.engine.spools import Inputs, Outputs
 from hushkit.mage.engine.teamwork import CancelledError, Team
 from hushkit.mage.engine.worker import Job
-from hushkit.mage.formats.output_files import check_destination
+from hushkit.mage.formats.output_files import check_destination, check_distinct
 from hushkit.mage.formats.plans import Plan, StrPath
 from hushkit.mage.formats.types import Declaration, Party, as_party
 from hushkit.mage.formats.values import numpy_type
@@ -80,6 +80,7 @@ def destinations_of(files: Files, output: OutputFiles) -> Destinations:
         destinations.setdefault(Path(path).absolute(), []).append(learned[name])
     for path, outputs in destinations.items():
         check_destination(path, outputs)
+        check_distinct(path, *files.inputs.paths)
     return destinations
 
 

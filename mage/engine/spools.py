@@ -1,6 +1,7 @@
 """A party's inputs and its shares of the outputs, kept on disk as rows."""
 
 import itertools
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -49,6 +50,8 @@ class Inputs:
         own = [each for each in plan.inputs if party is None or party in each.parties]
         _check_names(own, sources, party)
         self._declared, self._starts = plan.inputs, _starts(own)
+        given = (sources[each.name] for each in own)
+        self.paths = [each for each in given if isinstance(each, str | os.PathLike)]
         self._file = ScratchFile(folder)
         for declared in own:
             source = sources[declared.name]

@@ -34,6 +34,13 @@ def is_table(source: object) -> bool:
     return isinstance(source, str | os.PathLike) and ".np" not in Path(source).suffix.lower()
 
 
+def file_and_part(source: str | os.PathLike[str]) -> tuple[Path, str | None]:
+    """Split `FILE:COLUMN`, unless a file has that whole name."""
+    path = Path(source)
+    name, colon, part = path.name.partition(":")
+    return (path.with_name(name), part) if name and colon and not path.exists() else (path, None)
+
+
 def read_blocks(
     source: object, declared: Declaration, read: Mapping[str, object], folder: Path
 ) -> Iterator[Columns]:
@@ -42,10 +49,7 @@ def read_blocks(
         return source.blocks
     if not isinstance(source, str | os.PathLike):
         return _memory_blocks(source, declared)
-    path, part = Path(source), None
-    if not path.exists() and ":" in path.name:
-        name, _, part = path.name.partition(":")
-        path = path.with_name(name)
+    path, part = file_and_part(source)
     try:
         with path.open("rb") as file:
             is_npy = file.read(len(npy.MAGIC_PREFIX)) == npy.MAGIC_PREFIX

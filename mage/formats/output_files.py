@@ -13,6 +13,7 @@ from numpy.lib import format as npy
 
 from hushkit.common.console.csv_output import write_csv
 from hushkit.common.errors import UsageError
+from hushkit.mage.formats.input_files import file_and_part
 from hushkit.mage.formats.types import Declaration, DType, Record
 from hushkit.mage.formats.values import Values, numpy_type
 
@@ -24,6 +25,15 @@ def check_writable(path: Path) -> None:
     is_device = path.exists() and not path.is_file()
     if path.is_dir() or not (is_device or os.access(path.resolve().parent, os.W_OK)):
         raise UsageError(f"cannot write {path}: it is a folder, or its folder is missing or locked")
+
+
+def check_distinct(output: str | os.PathLike[str], *sources: object) -> None:
+    """Refuse to write over a file that the same step reads. Other sources are ignored."""
+    for source in sources:
+        if isinstance(source, str | os.PathLike):
+            path, _ = file_and_part(source)
+            if os.path.realpath(output) in (os.path.realpath(path), os.path.realpath(source)):
+                raise UsageError(f"writing {os.fspath(output)} would destroy a file that is needed")
 
 
 def check_destination(path: Path, outputs: Sequence[Declaration]) -> None:

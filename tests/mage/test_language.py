@@ -244,3 +244,16 @@ def test_saving_a_plan_in_a_missing_folder_is_refused(tmp_path):
     plan = mage.plan(mage.program(lambda: mage.output("one", 1))())
     with pytest.raises(UsageError, match="cannot write"):
         plan.save(tmp_path / "missing" / "plan")
+
+
+@pytest.mark.parametrize("column", ["", ":x"])
+def test_an_output_may_not_replace_an_input(tmp_path, column):
+    @mage.program
+    def doubled():
+        mage.output("y", 2 * mage.input("x", mage.GARBLER, mage.uint(8), 2))
+
+    table = tmp_path / "t.csv"
+    table.write_text("x\n1\n2\n")
+    with pytest.raises(UsageError, match="would destroy"):
+        mage.simulate(mage.plan(doubled()), {"x": f"{table}{column}"}, output=table)
+    assert table.read_text() == "x\n1\n2\n"

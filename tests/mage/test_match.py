@@ -216,3 +216,9 @@ def test_our_own_objection_outranks_the_other_sides_abort():
 
         with pytest.raises(UsageError, match="we refuse their terms"):
             object_too_late()
+
+
+def test_the_result_may_not_replace_the_table(tmp_path):
+    (tmp_path / "t.csv").write_text("id\n1\n")
+    arguments = ["mage", "match", "t.csv", "--on", "id", "--dry-run", "-o", tmp_path / "t.csv"]
+    assert "would destroy" in run_hushkit(*arguments, cwd=tmp_path, status=2).stderr

@@ -11,6 +11,7 @@ from hushkit.mage.ckks.files import Kind, StoredFile
 from hushkit.mage.ckks.owner import Owner, decrypt
 from hushkit.mage.ckks.pir.layout import COLUMNS, WORD, Layout, retrieval
 from hushkit.mage.ckks.scheme import load_seal
+from hushkit.mage.formats.output_files import check_distinct
 from hushkit.mage.formats.plans import StrPath
 
 
@@ -21,7 +22,7 @@ def query(
     layout = Layout(records, record_size)
     if not hasattr(index, "__index__") or not 0 <= index < records:
         raise UsageError(f"the index must be from 0 to {records - 1}")
-    files.check_distinct(output, secret_key)
+    check_distinct(output, secret_key)
     for path in (secret_key, output):
         files.check_safe_to_write(path)
     interface = retrieval(layout).interface()

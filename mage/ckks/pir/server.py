@@ -18,6 +18,7 @@ from hushkit.mage.ckks.pir.layout import COLUMNS, MAX_RECORD_BYTES, WORD, Layout
 from hushkit.mage.ckks.scheme import load_seal
 from hushkit.mage.ckks.server.running import Report, compute, match_inputs
 from hushkit.mage.ckks.server.worker import PlainValues
+from hushkit.mage.formats.output_files import check_distinct
 from hushkit.mage.formats.plans import StrPath
 from hushkit.mage.formats.scratch import scratch_folder
 from hushkit.mage.planner.planning import plan
@@ -83,7 +84,7 @@ def answer(
 ) -> Report:
     """Write the answer to a query. `hold` encodes the whole database first, and pages it."""
     load_seal()
-    files.check_distinct(output, database, query)
+    check_distinct(output, database, query)
     stored, asked = StoredFile(database, Kind.DATABASE), StoredFile(query, Kind.QUERY)
     layout, expected = layout_of(stored), layout_of(asked)
     if stored.end != files.BODY_START + layout.size:

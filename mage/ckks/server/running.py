@@ -18,6 +18,7 @@ from hushkit.mage.ckks.files import Ciphertexts, Contents, Kind, StoredFile
 from hushkit.mage.ckks.scheme import load_seal
 from hushkit.mage.ckks.server.worker import STATUS, Job, PlainValues, Worker
 from hushkit.mage.ckks.values import check_names, check_plan, optional_progress, read_reals
+from hushkit.mage.formats.output_files import check_distinct
 from hushkit.mage.formats.plans import Plan, StrPath
 from hushkit.mage.formats.scratch import ScratchFile
 
@@ -51,8 +52,7 @@ def run(
         raise UsageError("the server's inputs are the files that `encrypt` wrote")
     sources, folder = plain_inputs or {}, None if swap_dir is None else Path(swap_dir)
     check_names(plan.ckks.plain_inputs, sources, "server", all_of_them=True)
-    own_files = (each for each in sources.values() if isinstance(each, str | os.PathLike))
-    files.check_distinct(output, server_key, *paths, *own_files)
+    check_distinct(output, server_key, *paths, *sources.values())
     key = StoredFile(server_key, Kind.SERVER_KEY)
     stored = [StoredFile(path, Kind.INPUTS) for path in paths]
     encrypted = match_inputs(plan, key, stored)
