@@ -17,6 +17,7 @@ from hushkit.mage.ckks.packing import Reals, chunk_lengths, period_of
 from hushkit.mage.ckks.scheme import Scheme, load_seal
 from hushkit.mage.ckks.values import check_names, check_plan, optional_progress, read_reals
 from hushkit.mage.formats.ckks_interface import CkksInterface, Parameters, RealArray
+from hushkit.mage.formats.output_files import check_distinct
 from hushkit.mage.formats.plan_file import damaged
 from hushkit.mage.formats.plans import Plan, StrPath
 from hushkit.native.ckks.machine import Value
@@ -46,6 +47,7 @@ class Owner:
         return Contents(kind, self._key_id, self._scheme.parameters, tuple(arrays), {}, numbers)
 
     def save_secret(self, path: StrPath, **numbers: int) -> None:
+        files.check_safe_to_write(path)
         with replacing(Path(path), secret=True) as stream:
             files.start_file(stream)
             parts = [("secret", self._secret.to_string())]
@@ -135,8 +137,8 @@ def keygen(plan: Plan, *, secret_key: StrPath, server_key: StrPath) -> None:
     """
     load_seal()
     check_plan(plan)
-    files.check_distinct(server_key, secret_key)
-    files.check_holds_no_secret(server_key)
+    check_distinct(server_key, secret_key)
+    files.check_safe_to_write(server_key)
     is_new = not os.path.exists(secret_key)
     owner = Owner.with_new_key(plan.ckks.parameters) if is_new else _owner_for(plan, secret_key)
     with replacing(Path(server_key)) as stream:
@@ -159,8 +161,8 @@ def encrypt(
     load_seal()
     check_plan(plan)
     check_names(plan.ckks.inputs, inputs, "owner", all_of_them=False)
-    files.check_distinct(output, *(x for x in inputs.values() if isinstance(x, str | os.PathLike)))
-    files.check_holds_no_secret(output)
+    check_distinct(output, *inputs.values())
+    files.check_safe_to_write(output)
     owner = _owner_for(plan, secret_key)
     arrays = [each for each in plan.ckks.inputs if each.name in inputs]
     contents = owner.contents(Kind.INPUTS, arrays)
