@@ -42,6 +42,24 @@ def test_a_leak_through_veil_fails_the_audit(tmp_path):
     assert not report.passed and "quillwort-leak" in {trace.marker for trace in report.veil.traces}
 
 
+@pytest.mark.parametrize("browser", BROWSERS)
+def test_a_dead_link_hides_no_page_and_a_changed_look_is_reported(tmp_path, browser):
+    files = {
+        "index.html": """<!doctype html><title>The quillwort's front page</title>
+            <a href=gone.html>gone</a> <a href=next.html>next</a>""",
+        "next.html": """<!doctype html><body>
+            <script>if (window.veil) document.body.style.background = "teal"</script>""",
+    }
+    report = veil.audit_site(write_site(tmp_path, files), browser=browser, pages=2)
+    assert report.passed and [page.path for page in report.pages] == ["/", "/next.html"]
+    assert (report.plain.broken, report.veil.broken) == (["the link gone.html on /"], [])
+    assert [warning.split()[0] for warning in report.warnings] == ["/next.html"]
+
+
+def test_an_audit_fails_if_the_visit_through_veil_ended_early():
+    assert not judge({Trace("title", "x", "History", "UTF-8")}, set(), finished=False)[0]
+
+
 def test_an_audit_fails_if_its_control_found_nothing():
     assert not judge(set(), set())[0]
     assert not judge({Trace("title", "x", "requests", "UTF-8")}, set())[0]

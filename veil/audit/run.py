@@ -31,6 +31,7 @@ DEFAULT_NAME = "audited-site.example"
 REQUESTS = "requests"
 _SHORTEST_MARKER = 8
 _MOST_PICTURES = 50
+_TOLERATED_DIFFERENCE = 0.01
 
 
 def launch(browser: str, home: Path, proxy: Address, direct: Sequence[str]) -> Browser:
@@ -141,8 +142,17 @@ def audit_site(
             )
             wanted = [marker for marker in wanted if marker.text not in innate_markers]
 
-    passed, verdict = judge(plain, veil)
+    passed, verdict = judge(plain, veil, finished=not tour.failures)
     unfollowed = [f"the link {step} did not open" for step in tour.failures]
+    compared = [
+        PageResult(a.path, pixel_difference(a.screenshot, b.screenshot))
+        for a, b in zip(plain_pages, veil_pages, strict=False)
+    ]
+    changed = [
+        f"{page.path} looks different through Veil: compare it in `hushkit veil preview`"
+        for page in compared
+        if page.pixel_difference > _TOLERATED_DIFFERENCE
+    ]
     return AuditReport(
         format=1,
         name=site.name,
@@ -150,23 +160,22 @@ def audit_site(
         passed=passed,
         verdict=verdict,
         markers=[marker.text for marker in wanted],
-        plain=Visit(sorted(plain), _broken(plain_pages)),
+        plain=Visit(sorted(plain), _broken(plain_pages) + tour.dead_links),
         veil=Visit(sorted(veil), _broken(veil_pages) + unfollowed),
-        pages=[
-            PageResult(a.path, pixel_difference(a.screenshot, b.screenshot))
-            for a, b in zip(plain_pages, veil_pages, strict=False)
-        ],
+        pages=compared,
         blocked=blocked,
-        warnings=naming_warnings(server, site.name) if server else [],
+        warnings=(naming_warnings(server, site.name) if server else []) + changed,
     )
 
 
-def judge(plain: set[Trace], veil: set[Trace]) -> tuple[bool, str]:
+def judge(plain: set[Trace], veil: set[Trace], *, finished: bool = True) -> tuple[bool, str]:
     in_plain, in_veil = (len({(t.place, t.marker) for t in traces}) for traces in (plain, veil))
     if veil:
         return False, f"failed: the visit through Veil left {in_veil} traces"
     if all(trace.place == REQUESTS for trace in plain):
         return False, "failed: the plain visit left no trace, so this search proves nothing"
+    if not finished:
+        return False, "failed: the visit through Veil ended early, so some pages were not checked"
     return True, f"passed: the plain visit left {in_plain} traces, and Veil left none"
 
 

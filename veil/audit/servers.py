@@ -50,7 +50,8 @@ def plain_host(path: Path) -> Iterator[Address]:
                 if found:
                     file = folder.read(found.key)
                     return self._send(200, file.content, **{"Content-Type": file.type})
-            return self._send(404, b"")
+            # Without a body, Firefox shows an error page of its own, where a tour is stuck.
+            return self._send(404, b"<!doctype html>Not found", **{"Content-Type": "text/html"})
 
         def _send(self, status: int, body: bytes, **headers: str) -> None:
             self.send_response(status)

@@ -37,6 +37,7 @@ const links = [...document.querySelectorAll("a[href]")];
 const link = links.find((link) => link.getAttribute("href") === arguments[0]);
 setTimeout(() => link.click());
 """
+_IS_ERROR_PAGE = 'return performance.getEntriesByType("navigation")[0]?.responseStatus >= 400'
 _FIELDS = """
 const typed = (field) => /^(text|search|email|tel|url|textarea|password)$/.test(field.type);
 const usable = (field) => !field.disabled && !field.readOnly && field.checkVisibility();
@@ -80,6 +81,7 @@ class Tour:
 
     typed: str = field(default_factory=random_word)
     steps: list[str | None] = field(default_factory=list)
+    dead_links: list[str] = field(default_factory=list)
     failures: list[str] = field(default_factory=list)
 
     def explore(self, visitor: Visitor, count: int) -> list[Page]:
@@ -94,7 +96,14 @@ class Tour:
                     self.steps.append(None)
                 continue
             seen.add(_same_page(link[0]))
-            if _step(visitor, link[1]):
+            if not _step(visitor, link[1]):
+                continue
+            if visitor.browser.run(_IS_ERROR_PAGE):
+                # Veil has no page to show for this, so repeating it would end that visit early.
+                self.dead_links.append(f"the link {link[1]} on {trail[-1].path}")
+                if not _step(visitor, None):
+                    break
+            else:
                 self.steps.append(link[1])
                 trail.append(self._use_page(visitor))
                 pages.append(trail[-1])
