@@ -267,6 +267,7 @@ def test_mistakes_and_tampering_get_a_clear_message(page, server):
     visitor = VeilVisitor(page, server.url)
     for address, words in {
         "unknown.example": "No site called unknown.example",
+        "www.other.example": "Try it without",
         "other.example/nothing": "has no page at /nothing",
         "/": "Type a site's address",
         "other.example/tampered.html": "tampered with",

@@ -31,6 +31,15 @@ def test_an_independent_parser_finds_no_address_left_to_fetch():
     assert "dot.png" not in compiled(site, "/css/main.css")
 
 
+def test_the_report_names_a_file_that_differs_in_case_or_composition(tmp_path):
+    page = '<!doctype html><meta charset=utf-8><img src="caf\xe9.png"><a href=help/><img src=z.png>'
+    files = {"index.html": page, "cafe\u0301.png": "", "Help/index.html": "<!doctype html>"}
+    reasons = {finding.reference: finding.reason for finding in build(tmp_path, files).findings}
+    assert "cafe\u0301.png differs only" in reasons["caf\xe9.png"]
+    assert "Help/index.html differs only" in reasons["help/"]
+    assert reasons["z.png"] == "no such file"
+
+
 def test_the_report_gives_file_and_line(tmp_path):
     page = """<!doctype html><p>About lost.png
 <img src="lost.png"><script src="https://cdn.invalid/a.js?a=1&amp;b=2"></script>

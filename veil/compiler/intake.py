@@ -1,7 +1,9 @@
 """Decides which files belong to the site, and takes each in once."""
 
+import unicodedata
 from collections import deque
 from collections.abc import Iterable
+from functools import cached_property
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -25,6 +27,10 @@ class ThirdPartyError(UnavailableError):
 
 def is_url(source: str | Path) -> bool:
     return isinstance(source, str) and source.lower().startswith(("http://", "https://"))
+
+
+def _folded(path: str) -> str:
+    return unicodedata.normalize("NFC", path).casefold()
 
 
 class Intake:
@@ -71,7 +77,7 @@ class Intake:
         if self.folder is not None:
             found = find(key, self.folder.paths, {})
             if found is None or found.key not in self.files:
-                raise UnavailableError("no such file is published")
+                raise UnavailableError(f"no such file is published{self._near_miss(key)}")
         elif key.startswith(self._scope):
             self.take(url)
         elif find(key, self.files, self.redirects) is None:
@@ -96,10 +102,22 @@ class Intake:
         assert self.folder is not None
         found = find(key, self.folder.paths, {})
         if found is None:
-            raise UnavailableError("no such file")
+            raise UnavailableError(f"no such file{self._near_miss(key)}")
         if found.key not in self.files:
             self._add(found.key, self.folder.read(found.key))
         return found.key
+
+    def _near_miss(self, key: str) -> str:
+        """Windows and macOS forgive case and how accents are composed, so such references exist."""
+        found = find(_folded(key), self._folded_paths, {})
+        path = self._folded_paths[found.key] if found else None
+        if path is None or self.folder is None or find(key, self.folder.paths, {}):
+            return ""
+        return f"; {path[1:]} differs only in case or in how its accents are encoded"
+
+    @cached_property
+    def _folded_paths(self) -> dict[str, str]:
+        return {_folded(path): path for path in self.folder.paths} if self.folder else {}
 
     def _from_web(self, key: str) -> str:
         passed: list[str] = []

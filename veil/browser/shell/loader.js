@@ -111,7 +111,8 @@ export class Loader {
     const request = { type: "load", site: this.site, urls, exact, cache, held };
     const { header, bodies } = await exchange(this.#keys, request);
     if (!header.options) {
-      throw new Problem(`No site called ${this.site} is published here. Check the spelling.`);
+      const advice = this.site.startsWith("www.") ? "Try it without “www.”" : "Check the spelling.";
+      throw new Problem(`No site called ${this.site} is published here. ${advice}`);
     }
     this.options = header.options;
     /** @type {(Resource & {id: string})[]} */
