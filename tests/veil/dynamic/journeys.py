@@ -30,6 +30,18 @@ def with_probe(app):
     return app
 
 
+def attach(browser, field, path):
+    if hasattr(browser, "driver"):
+        browser.driver.file_detector = UselessFileDetector()
+        browser.type(field, str(path))
+        return
+    # Firefox's driver reports any file as not found in the page's frame.
+    script = """const chosen = new DataTransfer();
+        chosen.items.add(new File([Uint8Array.fromHex(arguments[1])], arguments[2]));
+        arguments[0].files = chosen.files"""
+    browser.run(script, field, path.read_bytes().hex(), path.name)
+
+
 def send_a_tip(browser, url, name, folder):
     document = folder / "minutes.bin"
     document.write_bytes(os.urandom(1_500_000))
@@ -45,9 +57,7 @@ def send_a_tip(browser, url, name, folder):
 
     browser.type(browser.find("[name=text]"), "The minutes were changed")
     until(browser, "saved.textContent == 'Draft saved: 4 words.'")
-    if hasattr(browser, "driver"):
-        browser.driver.file_detector = UselessFileDetector()
-    browser.type(browser.find("[name=document]"), str(document))
+    attach(browser, browser.find("[name=document]"), document)
     press(visitor, "#send")
     assert hashlib.sha256(document.read_bytes()).hexdigest() in text_of(browser, "#tips")
     press(visitor, "#leave")
