@@ -3,7 +3,7 @@
  * A node has four hashes, AES(x) ^ x for x = its seed ^ (j << 64). In a leaf they are the outputs.
  * Elsewhere j = 0 and 1 are the children, and j = 2 and 3 the values that a comparison sums. */
 
-enum { CHILD_HASH = 0, VALUE_HASH = 2, CHUNK_LEAVES = 512 };
+enum { CHILD_HASH = 0, VALUE_HASH = 2, CHUNK_LEAVES = 1024 };
 
 INLINE void hash_batch(const schedule *cipher, const vec nodes[BATCH], const vec which[BATCH],
                        uint64_t first, vec out[BATCH]) {

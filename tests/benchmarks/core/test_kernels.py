@@ -17,7 +17,7 @@ def measure(bench):
         # The targets are for VAES; AES-NI does a quarter of the work an instruction.
         scale = {"vaes": 1, "aesni": 1 / 4}.get(kernel.in_use())
         at_least = target * scale if target and scale else None
-        timing = bench.time(function, repeats=15)
+        timing = bench.time(function, repeats=50)
         bench.record_rate(name, items, timing, at_least=at_least, kernel=kernel.in_use())
 
     return measure

@@ -101,7 +101,7 @@ int main(int argc, char **argv) {
         exercise_ot(131);
         exercise_tree((hk_tree_shape){20, 1, 0}, 3, 33);
         for (uint32_t comparing = 0; comparing < 2; comparing++) {
-            exercise_tree((hk_tree_shape){20, 64, comparing}, 515, 33);
+            exercise_tree((hk_tree_shape){20, 64, comparing}, 1027, 33);
             exercise_tree((hk_tree_shape){128, 128, comparing}, 1, 3);
         }
         if (argc > 1 && strcmp(argv[1], "leak") == 0) leak();
