@@ -1,7 +1,9 @@
 import pytest
 from hypothesis import settings
 
-pytest.register_assert_rewrite("tests.support")
+pytest.register_assert_rewrite(
+    "tests.support", "tests.riverbed.harness", "tests.riverbed.fence_checks"
+)
 
 # The same examples on every run, and no deadline: the tests share their machine.
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)

@@ -1,8 +1,6 @@
 import pytest
 
-pytest.register_assert_rewrite("tests.riverbed.harness", "tests.riverbed.fence_checks")
-
-from tests.riverbed.harness import Proxy, Server  # noqa: E402
+from tests.riverbed.harness import Proxy, Server
 
 
 @pytest.fixture(scope="module")
