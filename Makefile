@@ -7,6 +7,7 @@ UV := UV_COMPILE_BYTECODE=1 VIRTUAL_ENV=$(VENV) $(BIN)/uv --quiet
 C_SOURCES := $(shell find native -name '*.c')
 C_HEADERS := $(shell find native -name '*.h')
 C_WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wvla -Werror
+SLOW_PACKAGES := clang gcc-aarch64-linux-gnu libc6-dev-arm64-cross postgresql qemu-user valgrind
 
 .PHONY: demo test test-slow bench setup lint lint-python lint-browser lint-c format lock clean
 
@@ -14,9 +15,12 @@ demo: setup
 	@$(BIN)/hushkit demo
 
 test: setup
-	$(BIN)/pytest -n 2 $(ARGS)
+	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)
 
+# Beyond these packages, it needs an engine at DOCKER_HOST, and the package registries.
 test-slow: setup
+	@dpkg -s $(SLOW_PACKAGES) >/dev/null 2>&1 || tools/install-packages $(SLOW_PACKAGES)
+	@command -v npm >/dev/null || tools/install-packages nodejs npm
 	$(BIN)/pytest tests/slow --timeout=0 $(ARGS)
 
 bench: setup
