@@ -9,7 +9,7 @@ C_HEADERS := $(shell find native -name '*.h')
 C_WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wvla -Werror
 SLOW_PACKAGES := clang gcc-aarch64-linux-gnu libc6-dev-arm64-cross postgresql qemu-user valgrind
 
-.PHONY: demo test test-slow bench setup lint lint-python lint-browser lint-c format lock clean
+.PHONY: demo test test-slow bench fuzz setup lint lint-python lint-browser lint-c format lock clean
 
 demo: setup
 	@$(BIN)/hushkit demo
@@ -24,7 +24,11 @@ test-slow: setup
 	$(BIN)/pytest tests/slow --timeout=0 $(ARGS)
 
 bench: setup
-	$(BIN)/pytest tests/benchmarks --timeout=0 $(ARGS)
+	$(BIN)/pytest tests/benchmarks --timeout=0 $(if $(FULL),--full) $(if $(FIG),--figure=$(FIG)) $(ARGS)
+
+fuzz: setup
+	@$(UV) pip install --group fuzz
+	$(BIN)/python -m tests.fuzz $(ARGS)
 
 setup: $(VENV)/built
 	@$(BIN)/python tools/install_programs.py

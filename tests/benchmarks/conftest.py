@@ -6,8 +6,25 @@ from pathlib import Path
 import pytest
 
 from tests.support.benchmark import Bench
+from tests.support.figures import PAPER_FIGURES
 
 _REPORT = pytest.StashKey[list]()
+
+
+def pytest_addoption(parser):
+    parser.addoption("--full", action="store_true", help="use the papers' sizes where they fit")
+    parser.addoption("--figure", choices=PAPER_FIGURES, help="make only this figure")
+
+
+def pytest_collection_modifyitems(config, items):
+    def is_wanted(item):
+        if item.get_closest_marker("full") and not config.option.full:
+            return False
+        made = {name for marker in item.iter_markers("figure") for name in marker.args}
+        return config.option.figure in {None, *made}
+
+    config.hook.pytest_deselected(items=[item for item in items if not is_wanted(item)])
+    items[:] = filter(is_wanted, items)
 
 
 @pytest.fixture(scope="session")
@@ -15,7 +32,7 @@ def bench(request):
     """The run's `Bench`. It holds a machine-wide lock, so that two timed runs never overlap."""
     lock = os.open(Path(tempfile.gettempdir(), "hushkit-bench.lock"), os.O_CREAT, 0o666)
     fcntl.flock(lock, fcntl.LOCK_EX)
-    run = Bench()
+    run = Bench(full=request.config.option.full)
     yield run
     path = run.save(request.config.rootpath / "bench-results")
     request.config.stash[_REPORT] = [

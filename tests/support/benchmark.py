@@ -6,13 +6,14 @@ import re
 import statistics
 import subprocess
 import time
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
 from functools import cached_property
 
 import psutil
 
 from hushkit.common.host.files import write_atomically
+from tests.support.figures import Figure
 
 FORMAT_VERSION = 1
 
@@ -40,8 +41,10 @@ class Timing:
 class Bench:
     """One run's figures. A missed target is recorded as missed; it fails nothing."""
 
-    def __init__(self):
+    def __init__(self, *, full=False):
+        self.full = full
         self.results = []
+        self.figures = []
         self._started = datetime.now(UTC)
 
     @cached_property
@@ -87,6 +90,10 @@ class Bench:
         details["millions_a_second"] = round(items / timing.best / 1e6, 1)
         self.record(name, max(rates), "B", at_least=at_least, samples=rates, **details)
 
+    def figure(self, name, title, **notes):
+        self.figures.append(Figure(name, title, **notes))
+        return self.figures[-1]
+
     def summary(self):
         for result in self.results:
             bounds = [("≥", result["at_least"]), ("≤", result["at_most"])]
@@ -94,6 +101,11 @@ class Bench:
             verdict = f" [{target}: {'met' if result['met'] else 'MISSED'}]" if target else ""
             details = "".join(f" {key}={value}" for key, value in result["details"].items())
             yield f"{result['name']}: {result['value']:.4g} {result['unit']}{verdict}{details}"
+        for figure in self.figures:
+            yield f"{figure.name}: {figure.not_made or figure.title}"
+            for panel in figure.panels:
+                points = (f"{p['series']} at {p['x']}: {p['value']:.4g}" for p in panel.measured)
+                yield f"  {panel.y}: {'; '.join(points)}"
 
     def save(self, folder):
         document = {
@@ -101,7 +113,9 @@ class Bench:
             "started": self._started.isoformat(timespec="seconds"),
             "machine": _machine(),
             "b": self.b,
+            "full": self.full,
             "results": self.results,
+            "figures": [asdict(figure) for figure in self.figures],
         }
         folder.mkdir(parents=True, exist_ok=True)
         path = folder / f"{self._started:%Y%m%dT%H%M%S}.json"
