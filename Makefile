@@ -9,7 +9,7 @@ C_HEADERS := $(shell find native -name '*.h')
 C_WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wvla -Werror
 SLOW_PACKAGES := clang gcc-aarch64-linux-gnu libc6-dev-arm64-cross postgresql qemu-user valgrind
 
-.PHONY: demo test test-slow bench fuzz setup lint lint-python lint-browser lint-c format lock clean
+.PHONY: demo test test-slow bench fuzz testbed-image testbed-test setup lint lint-python lint-browser lint-c format lock clean
 
 demo: setup
 	@$(BIN)/hushkit demo
@@ -30,6 +30,13 @@ fuzz: setup
 	@$(UV) pip install --group fuzz
 	$(BIN)/python -m tests.fuzz $(ARGS)
 
+testbed-image:
+	docker build --tag hushkit-testbed $(if $(BASE),--build-arg BASE=$(BASE)) $(BUILD_FLAGS) .
+
+# Uses the image that `make testbed-image` built, on the engine that DOCKER_HOST names.
+testbed-test: setup
+	$(BIN)/pytest tests/testbed --timeout=1200 $(ARGS)
+
 setup: $(VENV)/built
 	@$(BIN)/python tools/install_programs.py
 
@@ -39,7 +46,7 @@ lint-python: $(VENV)/built
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
-	$(BIN)/mypy setup.py tools
+	$(BIN)/mypy setup.py testbed tools
 	$(BIN)/lint-imports
 
 lint-browser: node_modules/.package-lock.json

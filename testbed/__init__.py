@@ -1,0 +1,1 @@
+"""What the containers of docker-compose.yml run beside Hushkit's own commands."""
