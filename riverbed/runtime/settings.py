@@ -23,6 +23,7 @@ class Settings:
         self.door = variables.get("DOOR")
         self.report = variables.get("REPORT")
         self.scratch = variables.get("SCRATCH", "/tmp")
+        self.companion_data = self._list("COMPANION_DATA")
         pairs = [entry.rpartition("=") for entry in self._list("PROGRAMS")]
         self.programs = {path: model for path, _, model in pairs}
 
@@ -32,7 +33,7 @@ class Settings:
 
 _NAMES = (
     *("MODE", "STORAGE", "ALLOWED", "USER_PORTS", "DOOR", "REPORT", "SCRATCH", "PROGRAMS"),
-    *("CACHES", "FAMILY", "TAINTED_ARGUMENTS", "TAINTED_VARIABLES"),
+    *("CACHES", "FAMILY", "TAINTED_ARGUMENTS", "TAINTED_VARIABLES", "COMPANION_DATA"),
 )
 
 

@@ -52,6 +52,7 @@ class Tracking:
     scratch: StrPath = "/tmp"
     runtime: StrPath = RUNTIME
     programs: Mapping[str, str] = field(default_factory=dict)
+    companion_data: Sequence[StrPath] = ()
     tracing: bool = False
 
     def command(self, command: Sequence[StrPath]) -> list[str]:
@@ -71,6 +72,7 @@ class Tracking:
             "ALLOWED": self.allowed,
             "USER_PORTS": [str(port) for port in self.user_ports],
             "PROGRAMS": [f"{path}={model}" for path, model in self.programs.items()],
+            "COMPANION_DATA": [os.fspath(folder) for folder in self.companion_data],
             "CACHES": [os.fspath(folder) for folder in self.caches],
             "SCRATCH": [os.fspath(self.scratch)],
         }

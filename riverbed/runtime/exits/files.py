@@ -6,6 +6,7 @@ import errno
 
 from ..flow.twins import plain
 from ..interpreter import posix, to_bytes, to_text
+from ..settings import settings
 from . import verdicts
 
 TYPE_CHECKING = False
@@ -19,10 +20,58 @@ NAMES = f"{NAMESPACE}names"
 WHOLE = b"1"
 BY_ROW = b"1 rows"
 _ABSENT = (errno.ENODATA, errno.ENOTSUP, errno.ENOENT, errno.ENOTDIR)
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
+# SQLite writes these itself, beside a database.
+_JOURNALS = (b"-wal", b"-journal")
 
 
 def label(target: Any, attribute: str = CONTENT) -> bytes | None:
-    """The attribute of a path or descriptor. What cannot be read counts as tainted."""
+    """The label of a path or descriptor: its own, or one that it has by where it lies."""
+    own = _stored_label(target, attribute)
+    if own is not None or not (attribute == CONTENT or settings.companion_data):
+        return own
+    place = _real_path(target)
+    if place.endswith(_JOURNALS) and _stored_label(place.rpartition(b"-")[0], CONTENT) is not None:
+        return WHOLE
+    return WHOLE if any(_is_within(place, folder) for folder in _companion_folders()) else None
+
+
+def _real_path(target: Any) -> bytes:
+    """Links are followed only where a companion's folder may be at their end."""
+    try:
+        if isinstance(target, int):
+            return bytes(posix.readlink(b"/proc/self/fd/%d" % target)).removesuffix(b" (deleted)")
+        if settings.companion_data:
+            descriptor = posix.open(target, posix.O_PATH)
+            try:
+                return _real_path(descriptor)
+            finally:
+                posix.close(descriptor)
+    except OSError:
+        pass
+    return b"" if isinstance(target, int) else absolute(target)
+
+
+def _companion_folders() -> list[bytes]:
+    return [_real_path(folder) for folder in settings.companion_data]
+
+
+def _is_within(path: bytes, folder: bytes) -> bool:
+    return (path + b"/").startswith(folder.rstrip(b"/") + b"/")
+
+
+def guard_move(source: bytes) -> None:
+    """A file is about to get another name, at which it would lose a label that is not its own."""
+    place = _real_path(source)
+    if any(_is_within(place, each) or _is_within(each, place) for each in _companion_folders()):
+        # At this error `shutil.move` copies instead, and the copy is labelled.
+        raise OSError(errno.EXDEV, "Riverbed lets a companion's files be copied, but not moved")
+    if place.endswith(_JOURNALS) and label(source) is not None:
+        _set_label(source, CONTENT, WHOLE, verdicts.HIDDEN)
+
+
+def _stored_label(target: Any, attribute: str) -> bytes | None:
+    """What cannot be read counts as tainted."""
     if not hasattr(posix, "getxattr"):
         return None
     try:
@@ -36,7 +85,8 @@ def path_tainted(path: Any) -> bool:
 
 
 def _set_label(target: Any, attribute: str, value: bytes, name: str) -> None:
-    if label(target, attribute) in (WHOLE, value):
+    stored = _stored_label(target, attribute)
+    if stored == value or stored not in (None, BY_ROW):
         return
     try:
         try:
@@ -49,9 +99,16 @@ def _set_label(target: Any, attribute: str, value: bytes, name: str) -> None:
                 posix.setxattr(target, attribute, value)
             finally:
                 posix.chmod(target, mode)
-    except (OSError, AttributeError):
+    except (OSError, AttributeError) as error:
+        # The write fails as it would have a moment later, and the app may try it again.
+        if getattr(error, "errno", None) in _NO_ROOM:
+            raise
         sink = "file that takes no extended attribute"
         verdicts.judge(sink, name, verdicts.NO_RULE, permitted=False)
+    else:
+        if attribute == CONTENT and isinstance(target, int) and posix.fstat(target).st_size:
+            # Bytes written over old ones could reach the disk before the label does.
+            posix.fsync(target)
 
 
 def name_of(target: Any) -> str:

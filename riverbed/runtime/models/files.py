@@ -86,6 +86,8 @@ def _make(original: Any, path: Any, *args: Any, **options: Any) -> Any:
 
 def _name_again(original: Any, src: Any, dst: Any, *args: Any, **options: Any) -> Any:
     source, target = spelled(src), spelled(dst)
+    if original.__name__ != "symlink":
+        files.guard_move(files.absolute(source, options.get("src_dir_fd")))
     # A symbolic link stores the name of its source too.
     if tainted(target) or (original.__name__ == "symlink" and tainted(source)):
         files.guard_name(target, options.get("dst_dir_fd", options.get("dir_fd")))

@@ -15,7 +15,7 @@ from ..flow.calls import prepare
 from ..flow.rules import method as pure_method
 from ..flow.twins import Buffer, handovers, plain, twin
 from ..flow.values import carries, handed, mark_error, mark_fresh, taint_object, tainted
-from ..interpreter import MethodType, impersonate, replace, to_bytes
+from ..interpreter import MethodType, impersonate, replace
 from .files import spelled
 
 TYPE_CHECKING = False
@@ -26,8 +26,6 @@ _io: Any = sys.modules["_io"]
 _READING = "read read1 readall readline readlines peek getvalue getbuffer __getstate__ __next__"
 _FILLING = "readinto readinto1"
 _LAYERS = {"TextIOWrapper": "buffer", "BufferedWriter": "raw", "BufferedRandom": "raw"}
-# SQLite writes these itself, beside a database.
-_JOURNALS = (b"-wal", b"-journal")
 
 
 def _taint_downwards(stream: Any) -> None:
@@ -158,13 +156,9 @@ def _start_file(
         if tainted(file):
             mark_error(error)
         raise
-    if tainted(file) or (is_path and _is_tainted_journal(to_bytes(file))):
+    if tainted(file):
         self._riverbed_tainted = True
         self.name = file
-
-
-def _is_tainted_journal(path: bytes) -> bool:
-    return path.endswith(_JOURNALS) and files.path_tainted(path.rpartition(b"-")[0])
 
 
 _start_native_pair = _io.BufferedRWPair.__init__
