@@ -1,0 +1,88 @@
+"""The commands of a blinding server's operator."""
+
+from typing import Annotated
+
+import typer
+
+from hushkit.common.console.flags import (
+    ListenFlag,
+    StateFlag,
+    TlsCaFlag,
+    TlsCertFlag,
+    TlsKeyFlag,
+)
+from hushkit.common.console.messages import note
+from hushkit.common.console.sizes import format_size
+from hushkit.common.errors import UsageError
+from hushkit.common.net.address import Address
+from hushkit.veil.cli.flags import pairs, repeatable
+from hushkit.veil.formats.root import checked_name
+
+
+def serve(
+    state: StateFlag,
+    listen: ListenFlag = "127.0.0.1:7300",
+    publisher: Annotated[
+        list[str] | None,
+        repeatable("--publisher", "NAME=KEY.pub", "Let this key publish this name."),
+    ] = None,
+    allow_origin: Annotated[
+        list[str] | None,
+        repeatable("--allow-origin", "NAME=ORIGIN", "Let this name forward there."),
+    ] = None,
+    workers: Annotated[int, typer.Option(min=1, max=64, help="Processes that serve.")] = 1,
+    idle_lock: Annotated[
+        int, typer.Option(min=1, metavar="SECONDS", help="Lock a shell that is unused this long.")
+    ] = 600,
+    exit_url: Annotated[
+        str, typer.Option(metavar="URL", help="Where the quick exit leads.")
+    ] = "about:blank",
+    tls_cert: TlsCertFlag = None,
+    tls_key: TlsKeyFlag = None,
+    tls_ca: TlsCaFlag = None,
+) -> None:
+    """Run a blinding server."""
+    from hushkit.veil.server.app import Settings
+    from hushkit.veil.server.workers import run_server
+
+    if exit_url != "about:blank" and not exit_url.startswith(("https://", "http://")):
+        raise UsageError(f"{exit_url!r} is not a URL", hint="Write one that starts with https://.")
+    settings = Settings(
+        state=str(state),
+        publishers=_publishers(publisher or []),
+        origins=_origins(allow_origin or []),
+        idle_lock=idle_lock,
+        exit_url=exit_url,
+        tls_cert=str(tls_cert) if tls_cert else None,
+        tls_key=str(tls_key) if tls_key else None,
+        tls_ca=str(tls_ca) if tls_ca else None,
+    )
+    run_server(settings, Address.parse(listen), workers)
+
+
+def _publishers(flags: list[str]) -> dict[str, str]:
+    files: dict[str, str] = {}
+    for flag in flags:
+        name, _, file = flag.partition("=")
+        if not file:
+            raise UsageError(f"{flag!r} names no key", hint="Write example.org=publisher.key.pub.")
+        if files.setdefault(checked_name(name), file) != file:
+            raise UsageError(f"{name} is given two keys")
+    return files
+
+
+def _origins(flags: list[str]) -> dict[str, list[str]]:
+    from hushkit.veil.server.forwarding.origins import checked_origin
+
+    origins: dict[str, list[str]] = {}
+    for name, url in pairs(flags, "--allow-origin example.org=https://app.example.org"):
+        origins.setdefault(checked_name(name), []).append(checked_origin(url))
+    return origins
+
+
+def gc(state: StateFlag) -> None:
+    """Delete the objects of uploads that were abandoned over a day ago. Safe while serving."""
+    from hushkit.veil.server.store import Store
+
+    store = Store(state, create=False)
+    note(f"freed {format_size(sum(store.collect(name) for name in store.names()))}")

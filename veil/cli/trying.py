@@ -1,0 +1,137 @@
+"""Commands that try a site before it is published."""
+
+import signal
+import sys
+from contextlib import ExitStack
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from hushkit import veil
+from hushkit.common.console.flags import (
+    Format,
+    FormatFlag,
+    ListenFlag,
+    OutputFlag,
+)
+from hushkit.common.console.messages import note, printable, warn
+from hushkit.common.errors import Error
+from hushkit.common.host.children import READY_PREFIX
+from hushkit.common.host.files import write_atomically
+from hushkit.veil.cli.flags import (
+    Cache,
+    Downloads,
+    ExitLink,
+    Feedback,
+    Include,
+    Mode,
+    ModeFlag,
+    Name,
+    NoMutate,
+    Source,
+    pairs,
+    repeatable,
+)
+from hushkit.veil.cli.output import as_csv, as_json, findings_text
+
+
+class BrowserName(StrEnum):
+    CHROMIUM = "chromium"
+    FIREFOX = "firefox"
+
+
+def preview(
+    source: Source,
+    name: Name = "example.org",
+    listen: ListenFlag = "127.0.0.1:7300",
+    mode: ModeFlag = Mode.STATIC,
+    include: Include = None,
+    feedback: Feedback = None,
+    no_mutate: NoMutate = None,
+    cache: Cache = False,
+    downloads: Downloads = False,
+    exit_link: ExitLink = None,
+) -> None:
+    """Compile a site and serve it from a temporary blinding server."""
+    from hushkit.veil.publisher.dynamic import trial
+
+    with ExitStack() as stack:
+        served = trial(
+            source,
+            mode.value,
+            feedback=feedback,
+            cache=cache,
+            name=name,
+            include=include or (),
+            no_mutate=no_mutate or (),
+            downloads=downloads,
+            description="The site being previewed",
+            exit_links=exit_link or (),
+        )
+        site = stack.enter_context(served).site
+        sys.stderr.write(findings_text(site.findings))
+        url = stack.enter_context(veil.preview(site, listen=listen))
+        endings = {signal.SIGINT, signal.SIGTERM}
+        for number in endings:
+            signal.signal(number, lambda *_: sys.exit(0))
+        note(f"{READY_PREFIX}{url}")
+        note(f"open it and go to {site.name}; {url}/#debug lists what is blocked")
+        while True:
+            signal.pause()
+
+
+def audit(
+    source: Source,
+    name: Annotated[str | None, typer.Option(help="The site's name.")] = None,
+    mode: ModeFlag = Mode.STATIC,
+    login: Annotated[
+        list[str] | None,
+        repeatable("--login", "FIELD=VALUE", "Send the first page's form with this."),
+    ] = None,
+    browser: Annotated[BrowserName, typer.Option(help="The browser.")] = BrowserName.CHROMIUM,
+    start: Annotated[str | None, typer.Option(metavar="PATH", help="The first page.")] = None,
+    pages: Annotated[int, typer.Option(min=1, max=200, help="How many pages to visit.")] = 4,
+    marker: Annotated[
+        list[str] | None, repeatable("--marker", "TEXT", "Search for this too.")
+    ] = None,
+    server: Annotated[
+        str | None, typer.Option(metavar="URL", help="Where you will publish; checks its name.")
+    ] = None,
+    include: Include = None,
+    feedback: Feedback = None,
+    no_mutate: NoMutate = None,
+    cache: Cache = False,
+    format: FormatFlag = Format.TABLE,
+    output: OutputFlag = None,
+) -> None:
+    """Visit a site plainly and through Veil, and search what the browser left behind."""
+    report = veil.audit_site(
+        source,
+        name=name,
+        mode=mode.value,
+        login=dict(pairs(login or [], "--login username=ada")),
+        browser=browser.value,
+        start=start,
+        pages=pages,
+        markers=marker or (),
+        server=server,
+        include=include or (),
+        feedback=feedback,
+        no_mutate=no_mutate or (),
+        cache=cache,
+    )
+    if format is Format.CSV:
+        visits = {"plain": report.plain, "veil": report.veil}
+        rows = [(v, t.kind, t.marker, t.place, t.form) for v in visits for t in visits[v].traces]
+        text = as_csv(("visit", "kind", "marker", "place", "form"), rows)
+    else:
+        text = (as_json(report) if format is Format.JSON else printable(str(report))) + "\n"
+    if output is None:
+        print(text, end="")
+    else:
+        write_atomically(output, text.encode())
+    for warning in report.warnings:
+        warn(warning)
+    if not report.passed:
+        raise Error(report.verdict)
