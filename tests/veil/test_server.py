@@ -19,7 +19,7 @@ from hushkit.veil.formats.blinding import padded_size
 from hushkit.veil.formats.keys import load_private_key
 from hushkit.veil.formats.root import object_hash
 from hushkit.veil.publisher.client import naming_warnings
-from hushkit.veil.server import store
+from hushkit.veil.server.storage import store
 from tests.support.commands import hushkit_service, run_hushkit
 from tests.support.waiting import has_ended, wait_until
 from tests.veil.browsing import FIXTURES, Server, write_site
@@ -40,7 +40,7 @@ def version(folder, number, files=2):
 
 
 def signed(server, action, name=NAME, key=None, audience=None):
-    audience = audience or store.Store(server.state).key.public_key().public_bytes_raw()
+    audience = audience or store.open_store(str(server.state)).key.public_key().public_bytes_raw()
     order = orders.Order(1, audience, name, action)
     return orders.sign_order(order, load_private_key(server.keys[key or name]))
 
@@ -78,7 +78,7 @@ def test_only_the_names_own_key_and_a_new_root_change_a_site(server, tmp_path):
     assert "another server" in send(server, signed(server, publish, audience=bytes(32)))["refusal"]
     old = signed(server, publish)
     assert "does not know" in send(server, old[:-1] + bytes([old[-1] ^ 1]))["refusal"]
-    assert send(server, old) == {}
+    assert send(server, old).keys() == {"ticket"}
     assert "not part of" in send(server, signed(server, orders.Upload([b"stray"])))["refusal"]
 
     veil.unpublish(NAME, **account)
@@ -92,10 +92,10 @@ def test_an_abandoned_upload_is_collected_after_a_day(server, tmp_path, monkeypa
     draft = veil.compile_site(version(tmp_path, 5), name=NAME)
     missing = send(server, signed(server, orders.Publish(1 << 61, draft._root)))["missing"]
     send(server, signed(server, orders.Upload([draft._objects[missing[0]]])))
-    assert store.Store(server.state).collect(NAME) == 0
+    assert store.open_store(str(server.state)).collect(NAME) == 0
     assert Visitor(server.url).load(NAME) == {"/": b"<p>version 4"}
     monkeypatch.setattr(store, "DRAFT_SECONDS", 0)
-    assert store.Store(server.state).collect(NAME) > 0 and stored(server) == before
+    assert store.open_store(str(server.state)).collect(NAME) > 0 and stored(server) == before
 
 
 def test_two_visits_get_different_bytes_in_one_padded_response(server):

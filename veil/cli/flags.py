@@ -24,6 +24,18 @@ Source = Annotated[str, typer.Argument(metavar="DIR_OR_URL", help="A folder, or 
 Name = Annotated[str, typer.Option("--name", help="The site's name, such as example.org.")]
 Key = Annotated[Path, typer.Option("--key", metavar="FILE", help="The publisher's private key.")]
 Server = Annotated[str, typer.Option("--server", metavar="URL", help="The blinding server.")]
+State = Annotated[
+    str,
+    typer.Option(
+        "--state",
+        metavar="DIR_OR_URL",
+        help="The folder that holds all stored data, or a bucket that several servers share.",
+    ),
+]
+StoreKey = Annotated[
+    Path | None,
+    typer.Option("--store-key", metavar="FILE", help="The key that encrypts a shared bucket."),
+]
 ModeFlag = Annotated[Mode, typer.Option("--mode", help="How the site is served.")]
 Include = Annotated[
     list[str] | None, repeatable("--include", "HOST", "Take in files from this host.")

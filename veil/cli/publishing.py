@@ -27,6 +27,7 @@ from hushkit.veil.cli.flags import (
     NoMutate,
     Server,
     Source,
+    StoreKey,
 )
 from hushkit.veil.cli.output import as_csv, as_json, findings_text
 from hushkit.veil.compiler.report import Finding
@@ -90,18 +91,21 @@ def unpublish(name: Name, key: Key, server: Server, tls_ca: TlsCaFlag = None) ->
 
 
 def usage(
-    state: Annotated[Path | None, typer.Option(metavar="DIR", help="A server's state.")] = None,
+    state: Annotated[
+        str | None, typer.Option(metavar="DIR_OR_URL", help="A server's state.")
+    ] = None,
     name: Annotated[str | None, typer.Option(help="A site's name.")] = None,
     key: Annotated[Path | None, typer.Option(metavar="FILE", help="Its private key.")] = None,
     server: Annotated[str | None, typer.Option(metavar="URL", help="Its server.")] = None,
+    store_key: StoreKey = None,
     tls_ca: TlsCaFlag = None,
     format: FormatFlag = Format.TABLE,
 ) -> None:
     """Show storage and traffic: of every site with --state, or of your own from its server."""
-    from hushkit.veil.server.store import Store
+    from hushkit.veil.server.storage.store import open_store
 
     if state is not None:
-        store = Store(state, create=False)
+        store = open_store(state, store_key, tls_ca)
         accounts = [store.usage(site) for site in store.names() if name in (None, site)]
     elif name and key and server:
         accounts = [veil.usage(name, key=key, server=server, tls_ca=tls_ca)]

@@ -6,7 +6,6 @@ import typer
 
 from hushkit.common.console.flags import (
     ListenFlag,
-    StateFlag,
     TlsCaFlag,
     TlsCertFlag,
     TlsKeyFlag,
@@ -15,12 +14,12 @@ from hushkit.common.console.messages import note
 from hushkit.common.console.sizes import format_size
 from hushkit.common.errors import UsageError
 from hushkit.common.net.address import Address
-from hushkit.veil.cli.flags import pairs, repeatable
+from hushkit.veil.cli.flags import State, StoreKey, pairs, repeatable
 from hushkit.veil.formats.root import checked_name
 
 
 def serve(
-    state: StateFlag,
+    state: State,
     listen: ListenFlag = "127.0.0.1:7300",
     publisher: Annotated[
         list[str] | None,
@@ -37,6 +36,7 @@ def serve(
     exit_url: Annotated[
         str, typer.Option(metavar="URL", help="Where the quick exit leads.")
     ] = "about:blank",
+    store_key: StoreKey = None,
     tls_cert: TlsCertFlag = None,
     tls_key: TlsKeyFlag = None,
     tls_ca: TlsCaFlag = None,
@@ -47,8 +47,11 @@ def serve(
 
     if exit_url != "about:blank" and not exit_url.startswith(("https://", "http://")):
         raise UsageError(f"{exit_url!r} is not a URL", hint="Write one that starts with https://.")
+    if store_key and "://" not in state:
+        raise UsageError("--store-key goes with a bucket's URL; a folder is not encrypted")
     settings = Settings(
-        state=str(state),
+        state=state,
+        store_key=str(store_key) if store_key else None,
         publishers=_publishers(publisher or []),
         origins=_origins(allow_origin or []),
         idle_lock=idle_lock,
@@ -80,9 +83,25 @@ def _origins(flags: list[str]) -> dict[str, list[str]]:
     return origins
 
 
-def gc(state: StateFlag) -> None:
+def gc(state: State, store_key: StoreKey = None, tls_ca: TlsCaFlag = None) -> None:
     """Delete the objects of uploads that were abandoned over a day ago. Safe while serving."""
-    from hushkit.veil.server.store import Store
+    from hushkit.veil.server.storage.store import open_store
 
-    store = Store(state, create=False)
+    store = open_store(state, store_key, tls_ca)
     note(f"freed {format_size(sum(store.collect(name) for name in store.names()))}")
+
+
+def copy(
+    source: Annotated[str, typer.Argument(metavar="FROM", help="A state's folder or bucket.")],
+    target: Annotated[str, typer.Argument(metavar="TO", help="Another, new or an earlier copy.")],
+    new_server_key: Annotated[
+        bool, typer.Option("--new-server-key", help="Give the copy a key of its own.")
+    ] = False,
+    store_key: StoreKey = None,
+    tls_ca: TlsCaFlag = None,
+) -> None:
+    """Copy a server's state, to back it up or to move it. Safe while serving."""
+    from hushkit.veil.server.storage.copying import copy_state
+
+    count = copy_state(source, target, store_key, tls_ca, new_server_key=new_server_key)
+    note(f"copied to {target}; sites: {count}")

@@ -4,7 +4,7 @@ An order is a 64-byte Ed25519 signature and then MessagePack. It names the serve
 meant for, and one that changes a site carries a sequence number that must exceed the last.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable
 from typing import Annotated, Literal
 
 import msgspec
@@ -16,6 +16,7 @@ from hushkit.veil.formats.root import MAX_OBJECT_BYTES, Hash, Root
 
 ROUTE = "/v1/orders"
 INFO_ROUTE = "/v1/server"
+TICKET_HEADER = "Veil-Ticket"
 MAX_ORDER_BYTES = MAX_OBJECT_BYTES + (1 << 20)
 CLOCK_TOLERANCE_SECONDS = 3600
 _SIGNATURE_BYTES = 64
@@ -76,6 +77,8 @@ class Answer(msgspec.Struct, omit_defaults=True):
     missing: list[Hash] = []
     usage: Usage | None = None
     refusal: str | None = None
+    ticket: str | None = None
+    """Sent back as a header, it shows that a large order is a publisher's before it has arrived."""
 
 
 def sign_order(order: Order, key: Ed25519PrivateKey) -> bytes:
@@ -83,11 +86,11 @@ def sign_order(order: Order, key: Ed25519PrivateKey) -> bytes:
     return key.sign(_DOMAIN + body) + body
 
 
-def verify_order(signed: bytes, keys: Mapping[str, Ed25519PublicKey], server: bytes) -> Order:
+def verify_order(signed: bytes, key_of: Callable[[str], Ed25519PublicKey], server: bytes) -> Order:
     body = signed[_SIGNATURE_BYTES:]
     try:
         unverified = msgspec.msgpack.decode(body, type=_Addressing)
-        keys[unverified.name].verify(signed[:_SIGNATURE_BYTES], _DOMAIN + body)
+        key_of(unverified.name).verify(signed[:_SIGNATURE_BYTES], _DOMAIN + body)
     except (msgspec.MsgspecError, ValueError, RecursionError, KeyError, InvalidSignature):
         # One answer for an unknown name and a wrong key: who publishes here is not public.
         raise PeerError("this server does not know that name with that key") from None

@@ -2,33 +2,36 @@
 
 import asyncio
 import sqlite3
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from pathlib import Path
 
 import msgspec
 from aiohttp import web
-from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
+from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 
+from hushkit.common.console.messages import note, report_error, warn
+from hushkit.common.errors import Error
 from hushkit.common.net.tls import client_context
 from hushkit.veil.browser.documents import Document, cage_document, shell_document
 from hushkit.veil.formats import orders
-from hushkit.veil.formats.keys import load_public_key
 from hushkit.veil.formats.visits import MAX_REQUEST_BYTES
 from hushkit.veil.server.catalog import Catalog
 from hushkit.veil.server.forwarding.routes import Forwarding
 from hushkit.veil.server.pools import Pools
 from hushkit.veil.server.publishers import Publishers
-from hushkit.veil.server.store import Store
+from hushkit.veil.server.registry import Registry
+from hushkit.veil.server.storage.store import Store, StoreError, open_store
 from hushkit.veil.server.visitors import Visitors
 
 IDLE_LOCK_SECONDS = 600
 EXIT_URL = "about:blank"
-_ACCOUNTING_SECONDS = 1.0
+_SECONDS_BETWEEN_POLLS = 1.0
 
 
 class Settings(msgspec.Struct, kw_only=True):
     state: str
+    """A folder, or the URL of a bucket."""
+    store_key: str | None = None
     publishers: dict[str, str]
     """The file of each name's public key."""
     origins: dict[str, list[str]] = {}
@@ -39,22 +42,24 @@ class Settings(msgspec.Struct, kw_only=True):
     tls_key: str | None = None
     tls_ca: str | None = None
 
+    def open_store(self) -> Store:
+        key, authority = (Path(file) if file else None for file in (self.store_key, self.tls_ca))
+        return open_store(self.state, key, authority, create=X25519PrivateKey.generate())
+
 
 class Worker:
     """Make it inside the event loop that will serve `app`."""
 
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings
-        self._keys: dict[str, Ed25519PublicKey] = {}
-        self.reload_keys()
-        self._store = store = Store(Path(settings.state))
+    def __init__(self, settings: Settings, store: Store) -> None:
+        self._store = store
+        self._registry = Registry(store, settings.publishers)
         self._pools = Pools(store)
-        catalog = Catalog(store, self._keys)
+        catalog = Catalog(store, self._registry)
         self._visitors = Visitors(store.key, catalog, self._pools)
         tls = client_context(Path(settings.tls_ca) if settings.tls_ca else None)
         forwarding = Forwarding(store.key, catalog, settings.origins, tls, self._visitors.counts)
         self._tasks: set[asyncio.Task[None]] = set()
-        publishers = Publishers(store, self._keys, self._prepare, forwarding.check)
+        publishers = Publishers(store, self._registry, self._prepare, forwarding.check)
         public_key = store.key.public_key().public_bytes_raw()
         shell = shell_document(public_key, settings.idle_lock, settings.exit_url)
         self.app = web.Application(client_max_size=MAX_REQUEST_BYTES)
@@ -73,18 +78,25 @@ class Worker:
         )
 
     def reload_keys(self) -> None:
-        files = self._settings.publishers
-        self._keys.update({name: load_public_key(Path(file)) for name, file in files.items()})
+        async def reload() -> None:
+            try:
+                await asyncio.to_thread(self._registry.reload)
+            except Error as error:
+                report_error(error)
 
-    def _prepare(self, name: str) -> None:
-        task = asyncio.create_task(self._visitors.prepare(name))
+        self._start(reload())
+
+    def _start(self, work: Coroutine[None, None, None]) -> None:
+        task = asyncio.create_task(work)
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
 
+    def _prepare(self, name: str) -> None:
+        self._start(self._visitors.prepare(name))
+
     async def _background(self, _app: web.Application) -> AsyncIterator[None]:
-        self._tasks.add(asyncio.create_task(self._keep_accounts()))
-        for name in self._keys:
-            self._prepare(name)
+        self._start(self._keep_accounts())
+        self._start(self._follow_store())
         yield
         for task in self._tasks:
             task.cancel()
@@ -92,18 +104,42 @@ class Worker:
         await self._pools.close()
         await self._save_accounts()
 
+    async def _follow_store(self) -> None:
+        """Prepare each site that is new to this worker, and say when the store comes and goes."""
+        prepared: dict[str, tuple[int, str | None]] = {}
+        failure = None
+        while True:
+            before, prepared = prepared, self._store.published()
+            for name, _ in prepared.items() - before.items():
+                self._prepare(name)
+            await asyncio.sleep(_SECONDS_BETWEEN_POLLS)
+            try:
+                await asyncio.to_thread(self._store.refresh)
+            except StoreError as error:
+                if error.message != failure:
+                    warn(f"serving only what is in memory: {error}")
+                failure = error.message
+            else:
+                if failure:
+                    note("the store answers again")
+                failure = None
+
     async def _keep_accounts(self) -> None:
         while True:
-            await asyncio.sleep(_ACCOUNTING_SECONDS)
+            await asyncio.sleep(self._store.accounting_seconds)
             await self._save_accounts()
 
     async def _save_accounts(self) -> None:
-        counts = dict(self._visitors.counts)
-        self._visitors.counts.clear()
-        if counts:
-            # A full disk must not stop the serving of sites.
-            with suppress(sqlite3.Error):
+        unsaved = self._visitors.counts
+        counts = dict(unsaved)
+        unsaved.clear()
+        try:
+            if counts:
                 await asyncio.to_thread(self._store.account, counts)
+        except (sqlite3.Error, StoreError):
+            # A full disk or a lost store must not stop the serving of sites.
+            for name, count in counts.items():
+                unsaved[name] = [a + b for a, b in zip(unsaved[name], count, strict=True)]
 
 
 def _serving(document: Document) -> Callable[[web.Request], Awaitable[web.Response]]:

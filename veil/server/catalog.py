@@ -1,5 +1,6 @@
 """A worker's view of the published sites, in step with the store."""
 
+import asyncio
 from collections.abc import Container
 from functools import lru_cache
 from typing import NamedTuple
@@ -7,7 +8,7 @@ from urllib.parse import urldefrag
 
 from hushkit.veil.formats.root import Entry, Root, find, key_of, url_of
 from hushkit.veil.formats.visits import Listing, Resource
-from hushkit.veil.server.store import Store
+from hushkit.veil.server.storage.store import Store
 
 
 class Delivery(NamedTuple):
@@ -54,6 +55,11 @@ class Catalog:
         self._version = -1
         self._published: dict[str, tuple[int, str | None]] = {}
         self._sites: dict[str, PublishedSite] = {}
+
+    async def is_outdated(self, site: PublishedSite) -> bool:
+        """Ask the store itself, since another server may just have replaced the site."""
+        await asyncio.to_thread(self._store.refresh)
+        return self.site(site.root.name) is not site
 
     def _refresh(self) -> None:
         version = self._store.version()

@@ -2,18 +2,19 @@
 
 import asyncio
 from collections import OrderedDict
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import NamedTuple
 
 from hushkit.veil.formats.root import object_hash
 from hushkit.veil.server.mutation.process import Mutator
-from hushkit.veil.server.store import Store
+from hushkit.veil.server.storage.store import Store
 
 POOL_DEPTH = 3
 MEMORY_BYTES = 256 << 20
 _LARGEST_KEPT = 16 << 20
-_LARGEST_READ_AT_ONCE = 1 << 20
+_READS_AT_ONCE = 8
 # Leaves the processor to the visit that drained a pool, and bounds the work for a busy site.
 _REFILL_DELAY_SECONDS = 1.0
 
@@ -25,13 +26,14 @@ class Variant(NamedTuple):
 
 @dataclass
 class _Pool:
+    original: Variant
     last: Variant
     fresh: list[Variant] = field(default_factory=list)
     refilling: bool = False
 
     @property
     def weight(self) -> int:
-        return 1024 + len(self.last.content) * (1 + POOL_DEPTH)
+        return 1024 + len(self.original.content) + len(self.last.content) * (1 + POOL_DEPTH)
 
 
 _Key = tuple[str, str, str | None]
@@ -42,30 +44,35 @@ class Pools:
 
     def __init__(self, store: Store) -> None:
         self._store = store
+        self._readers = ThreadPoolExecutor(_READS_AT_ONCE)
         self._mutator = Mutator()
         self._pools: OrderedDict[_Key, tuple[_Pool, int]] = OrderedDict()
         self._weight = 0
         self._opening: dict[_Key, asyncio.Task[_Pool]] = {}
         self._refills: set[asyncio.Task[None]] = set()
 
-    async def take(self, name: str, digest: str, mutate_as: str | None) -> Variant:
-        """Return a variant of an object of the type `mutate_as`, or without one the object."""
-        key = (name, digest, mutate_as)
+    async def take(self, name: str, wanted: Sequence[tuple[str, str | None]]) -> list[Variant]:
+        """For each hash and type, a variant of that object; without a type, the object itself."""
+        keys = [(name, digest, mutate_as) for digest, mutate_as in wanted]
+        pools = {key: self._pools[key][0] for key in keys if key in self._pools}
+        if closed := [key for key in keys if key not in pools]:
+            pools |= zip(closed, await asyncio.gather(*map(self._open_once, closed)), strict=True)
+        return [self._draw(key, pools[key]) for key in keys]
+
+    def _draw(self, key: _Key, pool: _Pool) -> Variant:
         if key in self._pools:
             self._pools.move_to_end(key)
-            pool = self._pools[key][0]
-        else:
-            pool = await self._open_once(key)
         if pool.fresh:
             pool.last = pool.fresh.pop()
             self._refill_later(key, pool)
         return pool.last
 
-    async def prepare(self, name: str, digest: str, mutate_as: str) -> None:
-        if (name, digest, mutate_as) not in self._pools:
-            await self._open_once((name, digest, mutate_as))
+    async def prepare(self, name: str, digest: str, mutate_as: str | None) -> None:
+        await self._open_once((name, digest, mutate_as))
 
     async def _open_once(self, key: _Key) -> _Pool:
+        if key in self._pools:
+            return self._pools[key][0]
         if key not in self._opening:
             self._opening[key] = asyncio.create_task(self._open(key))
             self._opening[key].add_done_callback(lambda _: self._opening.pop(key))
@@ -73,13 +80,15 @@ class Pools:
 
     async def _open(self, key: _Key) -> _Pool:
         name, digest, mutate_as = key
-        content = await _read(self._store.object_path(name, digest))
-        pool = _Pool(Variant(digest, content))
+        loop = asyncio.get_running_loop()
+        content = await loop.run_in_executor(self._readers, self._store.read, name, digest) or b""
+        original = Variant(digest, content)
+        pool = _Pool(original, original)
         if len(content) > _LARGEST_KEPT or object_hash(content) != digest:
             # Never vouch for a damaged file: under its true name, the shell refuses it.
             return pool
         if mutate_as:
-            pool.fresh = await self._variants(pool.last, mutate_as, 2, urgent=True)
+            pool.fresh = await self._variants(original, mutate_as, 2, urgent=True)
         self._pools[key] = (pool, pool.weight)
         self._weight += pool.weight
         while self._weight > MEMORY_BYTES:
@@ -98,16 +107,11 @@ class Pools:
             task.add_done_callback(self._refills.discard)
 
     async def _refill(self, key: _Key, pool: _Pool) -> None:
-        name, digest, mutate_as = key
+        """From the copy in memory: a shared store would learn of each visit from a read."""
         try:
             await asyncio.sleep(_REFILL_DELAY_SECONDS)
-            content = await _read(self._store.object_path(name, digest))
-            if mutate_as and object_hash(content) == digest:
-                count = POOL_DEPTH - len(pool.fresh)
-                made = await self._variants(
-                    Variant(digest, content), mutate_as, count, urgent=False
-                )
-                pool.fresh[:0] = made
+            count = POOL_DEPTH - len(pool.fresh)
+            pool.fresh[:0] = await self._variants(pool.original, key[2] or "", count, urgent=False)
         finally:
             pool.refilling = False
         if not pool.fresh and key in self._pools:
@@ -119,13 +123,5 @@ class Pools:
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
+        self._readers.shutdown(wait=False, cancel_futures=True)
         await self._mutator.close()
-
-
-async def _read(path: Path) -> bytes:
-    try:
-        if path.stat().st_size > _LARGEST_READ_AT_ONCE:
-            return await asyncio.to_thread(path.read_bytes)
-        return path.read_bytes()
-    except FileNotFoundError:
-        return b""

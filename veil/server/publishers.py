@@ -1,59 +1,109 @@
 """Carry out publishers' orders."""
 
 import asyncio
+import hmac
 import sqlite3
 import time
-from collections.abc import Callable, Mapping
+from collections import defaultdict
+from collections.abc import AsyncIterator, Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager
 
 import msgspec
 from aiohttp import web
-from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
 from hushkit.common.errors import PeerError
 from hushkit.veil.formats import orders
 from hushkit.veil.formats.orders import Answer, Order, Publish, Unpublish, Upload
 from hushkit.veil.formats.root import MAX_ROOT_BYTES, Root
-from hushkit.veil.server.store import Store
+from hushkit.veil.server.registry import Registry
+from hushkit.veil.server.storage.store import Store, StoreError
+from hushkit.veil.server.transfers import receive
 
 _ORDERS_AT_ONCE = 4
+_ORDERS_OF_A_NAME = 2
+_SMALL_ORDER_BYTES = 64 << 10
 _SECONDS_TO_RECEIVE = 1800
-_SECONDS_OF_SILENCE = 30
+_TICKET_SECONDS = 3600
 
 
 class Publishers:
     def __init__(
         self,
         store: Store,
-        keys: Mapping[str, Ed25519PublicKey],
+        registry: Registry,
         on_published: Callable[[str], None],
         check_origins: Callable[[Root], None],
     ) -> None:
         self._store = store
-        self._keys = keys
+        self._registry = registry
         self._on_published = on_published
         self._check_origins = check_origins
         self._server = store.key.public_key().public_bytes_raw()
+        self._ticket_key = hmac.digest(
+            store.key.private_bytes_raw(), b"hushkit veil 1 tickets", "sha256"
+        )
         self._room = asyncio.Semaphore(_ORDERS_AT_ONCE)
+        self._turns: defaultdict[str | None, asyncio.Semaphore] = defaultdict(
+            lambda: asyncio.Semaphore(_ORDERS_OF_A_NAME)
+        )
+        # Threads of their own, so that a store that stalls holds up nothing else.
+        self._threads = ThreadPoolExecutor(_ORDERS_AT_ONCE)
 
     async def describe(self, _request: web.Request) -> web.Response:
         return _json(orders.ServerInfo(1, self._server))
 
     async def handle(self, request: web.Request) -> web.Response:
-        async with self._room:
-            try:
-                signed = await _receive(request)
-                order = await asyncio.to_thread(
-                    orders.verify_order, signed, self._keys, self._server
-                )
-                answer = await asyncio.to_thread(self._carry_out, order, signed)
-            except PeerError as error:
-                return _json(Answer(refusal=error.message), status=403)
-            except (OSError, sqlite3.Error) as error:
-                cause = error.strerror if isinstance(error, OSError) else error
-                return _json(Answer(refusal=f"it could not store the order: {cause}"), status=507)
+        try:
+            order, answer = await self._take_order(request)
+        except PeerError as error:
+            return _json(Answer(refusal=error.message), status=403)
+        except StoreError as error:
+            refusal = f"{error.message}; the site is whole, and it is safe to try again"
+            return _json(Answer(refusal=refusal), status=503)
+        except (OSError, sqlite3.Error) as error:
+            cause = error.strerror if isinstance(error, OSError) else error
+            return _json(Answer(refusal=f"it could not store the order: {cause}"), status=507)
         if isinstance(order.action, Publish) and not answer.missing:
             self._on_published(order.name)
+        answer.ticket = self._ticket(order.name, str(int(time.time()) + _TICKET_SECONDS))
         return _json(answer)
+
+    async def _take_order(self, request: web.Request) -> tuple[Order, Answer]:
+        if (request.content_length or 0) > orders.MAX_ORDER_BYTES:
+            raise PeerError("the message is too large")
+        async with self._room_for(request):
+            signed = await receive(request, orders.MAX_ORDER_BYTES, _SECONDS_TO_RECEIVE)
+            keys = self._registry.key_of
+            order = await asyncio.to_thread(orders.verify_order, signed, keys, self._server)
+            loop = asyncio.get_running_loop()
+            return order, await loop.run_in_executor(self._threads, self._carry_out, order, signed)
+
+    @asynccontextmanager
+    async def _room_for(self, request: web.Request) -> AsyncIterator[None]:
+        """A signature can be checked only once all of an order is in memory, so large ones queue.
+
+        All without a ticket share the turns of one name, and cannot take the others' room.
+        """
+        if (request.content_length or _SMALL_ORDER_BYTES) < _SMALL_ORDER_BYTES:
+            yield
+            return
+        holder = self._holder(request.headers.get(orders.TICKET_HEADER, ""))
+        async with self._turns[holder], self._room:
+            yield
+
+    def _ticket(self, name: str, expiry: str) -> str:
+        key = self._registry.key_of(name).public_bytes_raw()
+        tag = hmac.digest(self._ticket_key, key + f"{expiry} {name}".encode(), "sha256")
+        return f"{expiry}.{tag.hex()}"
+
+    def _holder(self, ticket: str) -> str | None:
+        expiry = ticket[:20].partition(".")[0]
+        if ticket.isascii() and expiry.isdecimal() and int(expiry) > time.time():
+            for name in self._registry:
+                if hmac.compare_digest(ticket, self._ticket(name, expiry)):
+                    return name
+        return None
 
     def _carry_out(self, order: Order, signed: bytes) -> Answer:
         action = order.action
@@ -71,19 +121,6 @@ class Publishers:
         else:
             return Answer(usage=self._store.usage(order.name))
         return Answer()
-
-
-async def _receive(request: web.Request) -> bytes:
-    received = bytearray()
-    try:
-        async with asyncio.timeout(_SECONDS_TO_RECEIVE):
-            while chunk := await asyncio.wait_for(request.content.readany(), _SECONDS_OF_SILENCE):
-                received += chunk
-                if len(received) > orders.MAX_ORDER_BYTES:
-                    raise PeerError("the order is too large")
-    except TimeoutError:
-        raise PeerError("the order came too slowly") from None
-    return bytes(received)
 
 
 def _json(message: msgspec.Struct, status: int = 200) -> web.Response:

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections import defaultdict
+from contextlib import suppress
 from functools import lru_cache
 
 import msgspec
@@ -18,6 +19,7 @@ from hushkit.veil.formats.blinding import (
 from hushkit.veil.formats.root import HTML, Entry
 from hushkit.veil.formats.visits import (
     HELD_PREFIX,
+    MAX_REQUEST_BYTES,
     Fetch,
     Header,
     ListSites,
@@ -27,11 +29,13 @@ from hushkit.veil.formats.visits import (
 )
 from hushkit.veil.server.catalog import Catalog, PublishedSite
 from hushkit.veil.server.mutation.process import MUTABLE_TYPES
-from hushkit.veil.server.pools import Pools, Variant
+from hushkit.veil.server.pools import Pools
+from hushkit.veil.server.storage.store import StoreError
+from hushkit.veil.server.transfers import receive, send
 
 BUNDLE_BYTES = 16 << 20
 _LARGE_AT_ONCE = 4
-_SECONDS_FOR_A_LARGE_OBJECT = 1800
+_SECONDS_TO_ASK = 60
 _PREPARED_OBJECTS = 64
 _UNCACHED = {"Cache-Control": "no-store", "Content-Type": "application/octet-stream"}
 _CACHED = _UNCACHED | {"Cache-Control": "private, max-age=31536000, immutable"}
@@ -56,22 +60,26 @@ class Visitors:
         """The name is in the URL if the answer may be cached, and otherwise the body."""
         try:
             keys = self._unwrap(request.headers.get(KEY_HEADER, ""))
-            in_url = request.match_info.get("name")
-            blinded = from_base64url(in_url) if in_url else await request.read()
+            if in_url := request.match_info.get("name"):
+                blinded = from_base64url(in_url)
+            else:
+                blinded = await receive(request, MAX_REQUEST_BYTES, _SECONDS_TO_ASK)
             wish = decode_request(keys.unblind(blinded))
         except PeerError as error:
-            return web.Response(
-                status=400, text=error.message, headers={"Cache-Control": "no-store"}
-            )
+            return _refusal(400, error.message)
         site = None if isinstance(wish, ListSites) else self._catalog.site(wish.site)
-        if isinstance(wish, Fetch) and site and site.root.objects.get(wish.id, 0) > BUNDLE_BYTES:
-            # A large object is in memory until it has been sent, so only a few are at once.
-            async with self._large, asyncio.timeout(_SECONDS_FOR_A_LARGE_OBJECT):
-                response = await self._respond(keys, blinded, wish, site)
-                await response.prepare(request)
-                await response.write_eof()
-                return response
-        return await self._respond(keys, blinded, wish, site)
+        try:
+            if (
+                site
+                and isinstance(wish, Fetch)
+                and site.root.objects.get(wish.id, 0) > BUNDLE_BYTES
+            ):
+                # A large object is in memory until it has been sent, so only a few are at once.
+                async with self._large:
+                    return await send(request, *await self._respond(keys, blinded, wish, site))
+            return await send(request, *await self._respond(keys, blinded, wish, site))
+        except StoreError:
+            return _refusal(503, "the server cannot reach its store")
 
     async def _respond(
         self,
@@ -79,7 +87,7 @@ class Visitors:
         blinded: bytes,
         wish: Load | Fetch | ListSites,
         site: PublishedSite | None,
-    ) -> web.Response:
+    ) -> tuple[bytearray, dict[str, str]]:
         bodies: list[bytes] = []
         if isinstance(wish, ListSites):
             header = Header(1, directory=self._catalog.directory())
@@ -89,13 +97,16 @@ class Visitors:
             header, bodies = await self._load(site, wish)
         else:
             header, bodies = await self._fetch(site, wish, blinded)
+        lost = site and any(not part.size and site.root.objects[part.id] for part in header.parts)
+        if site and lost and await self._catalog.is_outdated(site):
+            return await self._respond(keys, blinded, wish, self._catalog.site(site.root.name))
         sealed = keys.seal(blinded, msgspec.json.encode(header), bodies)
         if site is not None:
             count = self.counts[site.root.name]
             count[0] += 1
             count[1] += len(sealed)
         cached = site and site.root.options.cache and isinstance(wish, Fetch) and bodies
-        return web.Response(body=sealed, headers=_CACHED if cached else _UNCACHED)
+        return sealed, _CACHED if cached and not lost else _UNCACHED
 
     async def _load(self, site: PublishedSite, wish: Load) -> _Reply:
         """One response for a page and all that it needs, which also hides how many files it has."""
@@ -106,18 +117,18 @@ class Visitors:
         held = set(wish.held)
         apart = wish.cache and root.options.cache
         room = BUNDLE_BYTES
-        variants: dict[str, Variant] = {}
+        kinds: dict[str, str | None] = {}
         for resource, entry in deliveries.values():
             digest, size = resource.id, root.objects[resource.id]
-            if digest in variants or digest[:HELD_PREFIX] in held:
+            if digest in kinds or digest[:HELD_PREFIX] in held:
                 continue
             if size <= room and not (apart and entry.type != HTML):
                 room -= size
-                kind = _mutate_as(site.by_hash.get(digest), wish.exact)
-                variants[digest] = await self._pools.take(root.name, digest, kind)
+                kinds[digest] = _mutate_as(site.by_hash.get(digest), wish.exact)
+        variants = await self._pools.take(root.name, list(kinds.items()))
         resources = [delivery.resource for delivery in deliveries.values()]
-        parts = [Part(digest, v.hash, len(v.content)) for digest, v in variants.items()]
-        return Header(1, root.options, resources, parts), [v.content for v in variants.values()]
+        parts = [Part(d, v.hash, len(v.content)) for d, v in zip(kinds, variants, strict=True)]
+        return Header(1, root.options, resources, parts), [v.content for v in variants]
 
     async def _fetch(self, site: PublishedSite, wish: Fetch, blinded: bytes) -> _Reply:
         if wish.decoy:
@@ -126,16 +137,18 @@ class Visitors:
         if wish.id not in site.root.objects:
             return Header(1), []
         kind = _mutate_as(site.by_hash.get(wish.id), wish.exact)
-        variant = await self._pools.take(site.root.name, wish.id, kind)
-        return Header(1, parts=[Part(wish.id, variant.hash, len(variant.content))]), [
-            variant.content
-        ]
+        ((digest, content),) = await self._pools.take(site.root.name, [(wish.id, kind)])
+        return Header(1, parts=[Part(wish.id, digest, len(content))]), [content]
 
     async def prepare(self, name: str) -> None:
         """Fill the pools of a site's front page, whose styles and scripts most pages share."""
         site = self._catalog.site(name)
-        for _, entry in (
-            site.deliveries(f"https://{name}/", False)[:_PREPARED_OBJECTS] if site else []
-        ):
-            if kind := _mutate_as(entry):
-                await self._pools.prepare(name, entry.hash, kind)
+        deliveries = site.deliveries(f"https://{name}/", False) if site else []
+        with suppress(StoreError):
+            for resource, entry in deliveries[:_PREPARED_OBJECTS]:
+                if site and site.root.objects[resource.id] <= BUNDLE_BYTES:
+                    await self._pools.prepare(name, entry.hash, _mutate_as(entry))
+
+
+def _refusal(status: int, text: str) -> web.Response:
+    return web.Response(status=status, text=text, headers={"Cache-Control": "no-store"})

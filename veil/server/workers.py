@@ -3,13 +3,15 @@
 import asyncio
 import signal
 import socket
+import sqlite3
 import sys
 from pathlib import Path
 
 import msgspec
 import uvloop
 
-from hushkit.common.console.messages import note, warn
+from hushkit.common.console.messages import note, report_error, warn
+from hushkit.common.errors import Error
 from hushkit.common.host.children import READY_PREFIX, Child
 from hushkit.common.net.address import Address, bound_address, open_listener
 from hushkit.common.net.lifecycle import run_until_stopped
@@ -17,7 +19,7 @@ from hushkit.common.net.serving import serving
 from hushkit.common.net.tls import ServerTls
 from hushkit.veil.formats.keys import load_public_key
 from hushkit.veil.server.app import Settings, Worker
-from hushkit.veil.server.store import Store
+from hushkit.veil.server.storage.store import Store, StoreError
 
 _SECONDS_BETWEEN_CHECKS = 0.5
 
@@ -27,11 +29,14 @@ def run_server(settings: Settings, address: Address, workers: int) -> None:
     for file in settings.publishers.values():
         load_public_key(Path(file))
     with open_listener(address, encrypted=tls is not None) as listener:
-        store = Store(Path(settings.state))
-        for name in store.names():
-            store.collect(name)
+        store = settings.open_store()
+        try:
+            for name in store.names():
+                store.collect(name)
+        except (OSError, sqlite3.Error, StoreError) as error:
+            warn(f"unused objects were not deleted: {error}")
         if workers == 1:
-            uvloop.run(_work(settings, listener))
+            uvloop.run(_work(settings, store, listener))
         else:
             url = f"{'https' if tls else 'http'}://{bound_address(listener)}"
             uvloop.run(_supervise(settings, listener, workers, url))
@@ -42,9 +47,9 @@ def _tls(settings: Settings) -> ServerTls | None:
     return ServerTls.from_flags(*(Path(file) if file else None for file in files))
 
 
-async def _work(settings: Settings, listener: socket.socket) -> None:
+async def _work(settings: Settings, store: Store, listener: socket.socket) -> None:
     tls = _tls(settings)
-    worker = Worker(settings)
+    worker = Worker(settings, store)
     async with serving(worker.app, listener, tls) as url:
         await run_until_stopped(url, [worker.reload_keys, *([tls.reload] if tls else [])])
 
@@ -88,4 +93,8 @@ async def _supervise(settings: Settings, listener: socket.socket, count: int, ur
 
 if __name__ == "__main__":
     _settings = msgspec.json.decode(sys.argv[2], type=Settings)
-    uvloop.run(_work(_settings, socket.socket(fileno=int(sys.argv[1]))))
+    try:
+        uvloop.run(_work(_settings, _settings.open_store(), socket.socket(fileno=int(sys.argv[1]))))
+    except Error as _error:
+        report_error(_error)
+        sys.exit(1)

@@ -53,6 +53,9 @@ async function send(keys, name, inUrl, cache) {
   } catch {
     throw new Problem("Veil's server cannot be reached. Check the connection and try again.");
   }
+  if (response.status === 503) {
+    throw new Problem("Veil's server cannot reach its sites just now. Try again in a few minutes.");
+  }
   if (!response.ok) {
     throw new Problem(`Veil's server refused (error ${response.status}). Reload and try again.`);
   }

@@ -1,4 +1,4 @@
-"""A server's stored state: SQLite for roots and accounts, and a file for each object.
+"""One machine's state: SQLite for roots and accounts, and a file for each object.
 
 A site changes in the one transaction that replaces its signed root, and only once all of its
 objects are durable. A root that still waits for objects is kept as the site's draft, which
@@ -15,13 +15,14 @@ from pathlib import Path
 
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 
-from hushkit.common.errors import PeerError, UsageError
+from hushkit.common.errors import UsageError
 from hushkit.common.host.files import private_directory, sync_directory, write_atomically
-from hushkit.veil.formats.orders import Publish, Usage, read_order
+from hushkit.veil.formats.orders import Publish, Usage
 from hushkit.veil.formats.root import Root, object_hash
+from hushkit.veil.server.storage import store
+from hushkit.veil.server.storage.store import Snapshot
 
 FORMAT = 1
-DRAFT_SECONDS = 24 * 3600
 _DATABASE = "veil.sqlite"
 _SCHEMA = (
     "CREATE TABLE server (key BLOB NOT NULL)",
@@ -36,35 +37,37 @@ _SCHEMA = (
 
 
 def _root(signed: bytes | None) -> Root | None:
-    action = read_order(signed).action if signed else None
-    return action.root if isinstance(action, Publish) else None
+    return store.publish_order(signed).root if signed else None
 
 
-class Store:
+class FolderStore:
     """Each thread gets its own connection, so a slow write never holds up visitors."""
 
-    def __init__(self, folder: Path, *, create: bool = True) -> None:
-        if not create and not (folder / _DATABASE).is_file():
-            raise UsageError(f"{folder} is not the state of a blinding server")
+    accounting_seconds = 1.0
+
+    def __init__(self, folder: Path, *, create: X25519PrivateKey | None = None) -> None:
+        if create is None and not (folder / _DATABASE).is_file():
+            raise store.no_state(folder)
         self._folder = private_directory(folder)
         self._local = threading.local()
         os.close(os.open(folder / _DATABASE, os.O_CREAT | os.O_RDWR, 0o600))
         try:
-            self.key = self._prepare()
+            self.key = self._prepare(create)
         except sqlite3.DatabaseError as error:
             raise UsageError(f"cannot use {folder / _DATABASE}: {error}") from error
 
-    def _prepare(self) -> X25519PrivateKey:
+    def _prepare(self, create: X25519PrivateKey | None) -> X25519PrivateKey:
         self._db.execute("PRAGMA journal_mode = WAL")
         with self._writing() as db:
             (version,) = db.execute("PRAGMA user_version").fetchone()
             if version > FORMAT:
                 raise UsageError(f"{self._folder} was written by a later release of Hushkit")
             if version == 0:
+                if create is None:
+                    raise store.no_state(self._folder)
                 for statement in _SCHEMA:
                     db.execute(statement)
-                secret = X25519PrivateKey.generate().private_bytes_raw()
-                db.execute("INSERT INTO server VALUES (?)", (secret,))
+                db.execute("INSERT INTO server VALUES (?)", (create.private_bytes_raw(),))
             (secret,) = db.execute("SELECT key FROM server").fetchone()
         return X25519PrivateKey.from_private_bytes(secret)
 
@@ -82,15 +85,29 @@ class Store:
         with self._db as db:
             yield db
 
-    def object_path(self, name: str, digest: str) -> Path:
+    def _path(self, name: str, digest: str) -> Path:
         return self._folder / "objects" / name / digest
 
+    def read(self, name: str, digest: str) -> bytes | None:
+        try:
+            return self._path(name, digest).read_bytes()
+        except FileNotFoundError:
+            return None
+
+    def register(self, name: str, key: bytes, *, insist: bool) -> bool:
+        """Nothing is recorded: with one server, its flags alone say whose a name is."""
+        return True
+
+    def registered(self, name: str) -> bytes | None:
+        return None
+
+    def refresh(self) -> None:
+        """SQLite is always up to date."""
+
     def version(self) -> int:
-        """A number that differs once another connection has written."""
         return int(self._db.execute("PRAGMA data_version").fetchone()[0])
 
     def published(self) -> dict[str, tuple[int, str | None]]:
-        """Each site's sequence number and description."""
         query = "SELECT name, sequence, description FROM sites WHERE typeof(root) = 'blob'"
         return {name: (sequence, text) for name, sequence, text in self._db.execute(query)}
 
@@ -101,20 +118,22 @@ class Store:
     def _advance(self, name: str, sequence: int) -> None:
         self._db.execute("INSERT OR IGNORE INTO sites (name) VALUES (?)", (name,))
         (last,) = self._db.execute("SELECT sequence FROM sites WHERE name = ?", (name,)).fetchone()
-        if sequence <= last:
-            raise PeerError("the site has changed since this order was signed")
+        store.check_sequence(sequence, last)
 
     def publish(self, action: Publish, signed: bytes) -> list[str]:
-        """Make the root current, or else keep it as the draft and return what is missing."""
         root = action.root
         # Hashing takes too long to do under the lock. It lets publishing mend a damaged file.
         damaged = {digest for digest in root.objects if not self._is_whole(root, digest)}
         with self._writing() as db:
             self._advance(root.name, action.sequence)
+            query = "SELECT draft, draft_time FROM sites WHERE name = ?"
+            draft, since = db.execute(query, (root.name,)).fetchone()
+            if draft and draft != signed:
+                store.check_precedence(action.sequence, store.publish_order(draft).sequence, since)
             missing = [
                 digest
                 for digest in root.objects
-                if digest in damaged or not self.object_path(root.name, digest).exists()
+                if digest in damaged or not self._path(root.name, digest).exists()
             ]
             if missing:
                 query = "UPDATE sites SET draft = ?, draft_time = ? WHERE name = ?"
@@ -125,9 +144,8 @@ class Store:
         return missing
 
     def _is_whole(self, root: Root, digest: str) -> bool:
-        try:
-            content = self.object_path(root.name, digest).read_bytes()
-        except FileNotFoundError:
+        content = self.read(root.name, digest)
+        if content is None:
             return False
         return len(content) == root.objects[digest] and object_hash(content) == digest
 
@@ -144,10 +162,7 @@ class Store:
         sync_directory(folder.parent)
         sync_directory(self._folder)
         for content in objects:
-            digest = object_hash(content)
-            if draft is None or draft.objects.get(digest) != len(content):
-                raise PeerError("an object is not part of the root that is being published")
-            write_atomically(folder / digest, content)
+            write_atomically(folder / store.digest_in_draft(content, draft), content)
 
     def unpublish(self, name: str, sequence: int) -> None:
         with self._writing():
@@ -159,10 +174,9 @@ class Store:
         return [name for (name,) in self._db.execute("SELECT name FROM sites ORDER BY name")]
 
     def collect(self, name: str) -> int:
-        """Delete what neither the root nor a live draft uses, and return the bytes freed."""
         with self._writing() as db:
             query = "UPDATE sites SET draft = NULL WHERE name = ? AND draft_time < ?"
-            db.execute(query, (name, time.time() - DRAFT_SECONDS))
+            db.execute(query, (name, time.time() - store.DRAFT_SECONDS))
             row = db.execute("SELECT root, draft FROM sites WHERE name = ?", (name,)).fetchone()
             kept = {digest for root in map(_root, row or ()) if root for digest in root.objects}
             uploading = row is not None and row[1] is not None
@@ -183,10 +197,12 @@ class Store:
             )
 
     def usage(self, name: str) -> Usage:
+        sequence, signed, _ = self.snapshot(name)
+        query = "SELECT responses, sent_bytes FROM accounts WHERE name = ?"
+        traffic = self._db.execute(query, (name,)).fetchone() or (0, 0)
+        return store.usage_of(name, sequence, _root(signed), traffic)
+
+    def snapshot(self, name: str) -> Snapshot:
         query = "SELECT sequence, root FROM sites WHERE name = ?"
         sequence, signed = self._db.execute(query, (name,)).fetchone() or (0, None)
-        query = "SELECT responses, sent_bytes FROM accounts WHERE name = ?"
-        responses, sent = self._db.execute(query, (name,)).fetchone() or (0, 0)
-        root = _root(signed)
-        sizes = list(root.objects.values()) if root else []
-        return Usage(name, root is not None, sequence, len(sizes), sum(sizes), responses, sent)
+        return Snapshot(sequence, signed, lambda digest: self.read(name, digest))

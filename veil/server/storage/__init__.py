@@ -1,0 +1,1 @@
+"""Where a blinding server keeps its sites: in a folder, or in a bucket that several share."""

@@ -1,0 +1,89 @@
+"""What is put in a bucket is padded, encrypted and bound to its name, under the store key.
+
+A blob is a version byte, a 32-byte salt, and AES-256-GCM of a 4-byte length, the content and zeros.
+Its key is an HMAC of the salt and its name, so no key is used twice and the nonce is zero.
+"""
+
+import hmac
+import os
+import re
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+from cryptography.exceptions import InvalidTag
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+
+from hushkit.common.errors import UsageError
+from hushkit.veil.formats.blinding import padded_size
+
+FORMAT = 1
+REQUESTS_AT_ONCE = 8
+_HEAD_BYTES = 33
+_NONCE = bytes(12)
+
+
+class Stored(NamedTuple):
+    content: bytes
+    tag: str
+
+
+class Bucket(Protocol):
+    """Reads and listings must show every write that has been acknowledged."""
+
+    url: str
+
+    def get(self, key: str, limit: int, unless: str | None = None) -> Stored | None:
+        """The content is left out if it is longer than `limit`, or its tag is `unless`."""
+
+    def put(self, key: str, content: bytes) -> None: ...
+
+    def replace(self, key: str, content: bytes, tag: str | None) -> bool:
+        """Write only over the content that has `tag`, or without a tag only over nothing."""
+
+    def sizes(self, prefix: str) -> dict[str, int]: ...
+
+    def delete(self, key: str) -> None: ...
+
+
+def load_store_key(path: Path | None) -> bytes:
+    hint = "Make one with `openssl rand -hex 32 > store.key`, and give every server the same."
+    if path is None:
+        raise UsageError("a shared store needs --store-key FILE", hint=hint)
+    try:
+        text = path.read_bytes().strip()
+    except OSError as error:
+        raise UsageError(f"cannot read the key {path}: {error.strerror}", hint=hint) from error
+    if not re.fullmatch(rb"[0-9a-fA-F]{64}", text):
+        raise UsageError(f"{path} does not hold 64 hexadecimal digits", hint=hint)
+    return bytes.fromhex(text.decode())
+
+
+def sealed_size(size: int) -> int:
+    return _HEAD_BYTES + padded_size(4 + size) + 16
+
+
+class Sealer:
+    def __init__(self, secret: bytes) -> None:
+        self._secret = secret
+
+    def _derive(self, purpose: bytes, data: bytes) -> bytes:
+        return hmac.digest(self._secret, b"hushkit veil 1 store %b\0%b" % (purpose, data), "sha256")
+
+    def pseudonym(self, name: str) -> str:
+        return self._derive(b"name", name.encode())[:16].hex()
+
+    def _cipher(self, head: bytes, key: str) -> AESGCM:
+        return AESGCM(self._derive(b"blob", head + key.encode()))
+
+    def seal(self, key: str, content: bytes) -> bytes:
+        head = bytes([FORMAT]) + os.urandom(_HEAD_BYTES - 1)
+        plain = (len(content).to_bytes(4) + content).ljust(padded_size(4 + len(content)), b"\0")
+        return head + self._cipher(head, key).encrypt(_NONCE, plain, None)
+
+    def open(self, key: str, blob: bytes) -> bytes | None:
+        head, body = blob[:_HEAD_BYTES], memoryview(blob)[_HEAD_BYTES:]
+        try:
+            plain = self._cipher(head, key).decrypt(_NONCE, body, None)
+        except InvalidTag:
+            return None
+        return plain[4 : 4 + int.from_bytes(plain[:4])]
