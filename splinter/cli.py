@@ -1,6 +1,7 @@
 """The `hushkit splinter` commands."""
 
 import re
+from contextlib import closing, nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -85,11 +86,16 @@ def serve(
         float, typer.Option(metavar="N", min=0, help="Requests a second for each client; 0: any.")
     ] = 1000,
     threads: Annotated[int | None, typer.Option(min=1, help="Default: one for each core.")] = None,
+    cluster: Annotated[
+        str | None,
+        typer.Option(metavar="ADDRESS", help="This provider's own Dask scheduler, to spread over."),
+    ] = None,
 ) -> None:
     """Serve tables as one provider. SIGHUP reloads the data, tokens and certificate."""
     # Only a provider needs aiohttp, which is slow to import.
     from hushkit.common.net import serving
     from hushkit.splinter.provider.access import Tokens
+    from hushkit.splinter.provider.cluster.workers import Workers
     from hushkit.splinter.provider.library import Library, Limits
     from hushkit.splinter.provider.service import Provider
 
@@ -106,13 +112,13 @@ def serve(
         requests_per_second=rate_limit,
     )
     warmer = partial(derived_tables, warm) if warm else None
-    library = Library(
-        _sources(files or [], table or []), ReadOptions.from_flags(read), limits, warmer
-    )
-    for held in library.held.snapshots[0].tables.values():
-        note(f"{held.name}: {held.rows:,} rows, version {held.version[:12]}")
-    provider = Provider(library, tokens)
-    serving.serve(provider.app, address, tls, reloads=[provider.reload])
+    sources, options = _sources(files or [], table or []), ReadOptions.from_flags(read)
+    with nullcontext() if cluster is None else closing(Workers(cluster)) as workers:
+        library = Library(sources, options, limits, warmer, workers)
+        for held in library.held.snapshots[0].tables.values():
+            note(f"{held.name}: {held.rows:,} rows, version {held.version[:12]}")
+        provider = Provider(library, tokens)
+        serving.serve(provider.app, address, tls, reloads=[provider.reload])
 
 
 def _sources(files: list[Path], renamed: list[str]) -> dict[str, Path]:

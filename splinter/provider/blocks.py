@@ -1,6 +1,6 @@
 """Cut sorted entries into the blocks of a sheet, and fence them."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,6 +24,28 @@ _USUAL_FENCE_BYTES = 4
 _USUAL_ROOM = 16 << 10
 
 
+@dataclass(frozen=True)
+class Stretch:
+    """Consecutive blocks of a sheet, from the `first`: all of it, or one worker's part."""
+
+    blocks: Matrix
+    first: int
+    sheet_blocks: int
+    fence_bits: int = 0
+    fences: NDArray[np.uint64] | None = None  # of these blocks and the next
+
+    @property
+    def size(self) -> int:
+        return self.blocks.nbytes + (0 if self.fences is None else self.fences.nbytes)
+
+    def part(self, place: int, parts: int) -> "Stretch":
+        start, stop = (len(self.blocks) * end // parts for end in (place, place + 1))
+        fences = None if self.fences is None else self.fences[start : stop + 1]
+        return replace(
+            self, blocks=self.blocks[start:stop], first=self.first + start, fences=fences
+        )
+
+
 @dataclass
 class Sheets:
     """The sheets of a derived table, as they are made."""
@@ -37,6 +59,12 @@ class Sheets:
     def size(self) -> int:
         fences = sum(points.nbytes for _, points in self.fences.values())
         return fences + sum(array.nbytes for array in self.arrays)
+
+    def whole(self) -> tuple[Stretch, ...]:
+        return tuple(
+            Stretch(array, 0, len(array), *self.fences.get(place, (0, None)))
+            for place, array in enumerate(self.arrays)
+        )
 
     def new(self, blocks: int, width: int) -> Matrix:
         width += -width % 8

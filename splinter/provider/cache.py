@@ -35,6 +35,13 @@ class Cache:
             while self.size > self.max_bytes and len(self._tables) > 1:
                 self._drop(next(iter(self._tables)))
 
+    def discard(self, name: Derived, table: DerivedTable) -> bool:
+        """Drop `table`, unless that has been done, and say whether it was still here."""
+        with self._lock:
+            if held := self._tables.get(name) is table:
+                self._drop(name)
+            return held
+
     def keep_only(self, wanted: Callable[[Derived], bool]) -> None:
         with self._lock:
             for name in [name for name in self._tables if not wanted(name)]:

@@ -2,6 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from msgspec.structs import replace
@@ -15,7 +16,13 @@ from hushkit.splinter.protocol.catalogue import (
     Sheet,
 )
 from hushkit.splinter.protocol.shapes import Shape, Top
-from hushkit.splinter.provider.blocks import Sheets, slots, usual_capacity, whole_key_blocks
+from hushkit.splinter.provider.blocks import (
+    Sheets,
+    Stretch,
+    slots,
+    usual_capacity,
+    whole_key_blocks,
+)
 from hushkit.splinter.provider.columns import (
     Matrix,
     Places,
@@ -39,11 +46,15 @@ class DerivedTable:
     catalogue: Catalogue
     encoded: bytes
     digest: bytes
-    sheets: Sheets
+    sheet_bytes: int
+    fenced: frozenset[int]  # the sheets that can be read by comparing with their fences
+    # The sheets are either here, whole, or on a cluster's workers.
+    stretches: tuple[Stretch, ...]
+    shards: tuple[Any, ...] = ()
 
     @property
     def size(self) -> int:
-        return self.sheets.size + 2 * len(self.encoded)
+        return self.sheet_bytes + 2 * len(self.encoded)
 
 
 def derive(space: Workspace, max_bytes: int) -> DerivedTable:
@@ -57,7 +68,10 @@ def derive(space: Workspace, max_bytes: int) -> DerivedTable:
     catalogue = replace(catalogue, content=content.digest(), sheets=sizes)
     encoded = messages.encode(catalogue)
     check_size(len(encoded), shape.catalogue_bytes)
-    return DerivedTable(catalogue, encoded, messages.digest(encoded), layout.sheets)
+    sheets, digest = layout.sheets, messages.digest(encoded)
+    return DerivedTable(
+        catalogue, encoded, digest, sheets.size, frozenset(sheets.fences), sheets.whole()
+    )
 
 
 class _Layout:

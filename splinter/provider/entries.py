@@ -14,7 +14,7 @@ from hushkit.splinter.provider.columns import Coded, encode, fetch_sql, with_dic
 from hushkit.splinter.provider.errors import TooCostlyError
 from hushkit.splinter.provider.ranking import select_top
 from hushkit.splinter.provider.totals import Total, plan_totals
-from hushkit.splinter.provider.workspace import SMALLER, Workspace, grouped
+from hushkit.splinter.provider.workspace import SMALLER, Workspace, column_names
 
 _ENTRIES = "temp.main.entries"
 # What a fetched value takes besides its own bytes, as a Python object or in numpy's copies.
@@ -51,11 +51,11 @@ def compute_entries(space: Workspace, max_bytes: int) -> Entries:
     if shape.top is None:
         totals, measure_types = plan_totals(space)
         columns = grouping
-        statement = grouped(space.rows, grouping, [total.sql for total in totals])
+        statement = space.aggregated(space.rows, grouping, [("sum", t.sql) for t in totals])
     else:
         columns, statement = select_top(space, shape.top, grouping)
     types = space.types(columns)
-    names = [f"c{place}" for place in range(len(columns) + len(totals))]
+    names = column_names(len(columns) + len(totals))
     space.cursor.execute(
         f"CREATE TEMP TABLE {_ENTRIES} AS FROM ({statement}) AS chosen({', '.join(names)})"
     )

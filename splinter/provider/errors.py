@@ -13,3 +13,10 @@ class TooCostlyError(UsageError):
 
 class BusyError(Error):
     """Too much work is waiting; the same request may succeed later."""
+
+
+class LostShardError(BusyError):
+    """A worker has gone, with what it held. Building again mends that."""
+
+    def __init__(self) -> None:
+        super().__init__("it keeps losing workers", hint="Try again shortly.")

@@ -4,22 +4,30 @@ import os
 import threading
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
 
 import psutil
 
+from hushkit.common.console.messages import note
 from hushkit.common.tables import ReadOptions
 from hushkit.splinter.protocol import messages
 from hushkit.splinter.protocol.messages import Derived, Listing, Table
 from hushkit.splinter.protocol.shapes import Shape
 from hushkit.splinter.provider.cache import Cache
+from hushkit.splinter.provider.cluster.rows import SpreadSnapshot
+from hushkit.splinter.provider.cluster.sheets import spread
+from hushkit.splinter.provider.cluster.workers import Workers
 from hushkit.splinter.provider.derive import DerivedTable, derive
-from hushkit.splinter.provider.errors import StaleError
+from hushkit.splinter.provider.errors import LostShardError, StaleError
 from hushkit.splinter.provider.snapshot import Snapshot
-from hushkit.splinter.provider.workspace import workspace
 
 _CONTAINER_LIMIT = "/sys/fs/cgroup/memory.max"
 
+ATTEMPTS = 3  # at anything that a lost worker can spoil
+
+_Result = TypeVar("_Result")
+_Snapshot = Snapshot | SpreadSnapshot
 Warmer = Callable[[Mapping[str, Table]], Iterable[Derived]]
 
 
@@ -43,7 +51,7 @@ class Limits:
 
 
 class _Held(NamedTuple):
-    snapshots: tuple[Snapshot, ...]
+    snapshots: tuple[_Snapshot, ...]
     edition: bytes
     listing: bytes
 
@@ -55,10 +63,13 @@ class Library:
         options: ReadOptions,
         limits: Limits,
         warmer: Warmer | None = None,
+        workers: Workers | None = None,
     ) -> None:
+        self.workers = workers
         self.limits = limits
         self.cache = Cache(limits.cache_bytes)
         self.builds = 0
+        self.losses = 0
         self.stopping = threading.Event()
         self.held = _Held((), b"", b"")
         self._sources = sources
@@ -71,13 +82,15 @@ class Library:
     def reload(self) -> bool:
         """Read the files again, and say whether they changed. On failure nothing changes."""
         limits = self.limits
-        fresh = Snapshot(
+        load = partial(SpreadSnapshot, workers=self.workers) if self.workers else Snapshot
+        fresh: _Snapshot = load(
             self._sources, self._options, threads=limits.threads, work_bytes=limits.work_bytes
         )
         for name in self._warmer(fresh.tables) if self._warmer else ():
             self._build(name, (fresh,))
         if self.held.snapshots and fresh.tables == self.held.snapshots[0].tables:
             return False
+        self._despite_losses(fresh.settle)
         snapshots = (fresh, *self.held.snapshots[:1])
         edition = os.urandom(8)
         tables = tuple(tuple(snapshot.tables.values()) for snapshot in snapshots)
@@ -94,7 +107,7 @@ class Library:
     def build(self, name: Derived) -> DerivedTable:
         return self._build(name, self.held.snapshots)
 
-    def _build(self, name: Derived, snapshots: tuple[Snapshot, ...]) -> DerivedTable:
+    def _build(self, name: Derived, snapshots: tuple[_Snapshot, ...]) -> DerivedTable:
         # One at a time: a build uses every core, and the bound on memory is for one.
         with self._building:
             if table := self.cache.get(name):
@@ -106,8 +119,29 @@ class Library:
                     break
             else:
                 raise StaleError("that version of the data is no longer held")
-            with workspace(snapshot, shape, self.limits.build_seconds, self.stopping) as space:
-                table = derive(space, self.limits.cache_bytes)
+            table = self._despite_losses(partial(self._derive, snapshot, shape))
             self.builds += 1
             self.cache.put(name, table)
             return table
+
+    def _derive(self, snapshot: _Snapshot, shape: Shape) -> DerivedTable:
+        with snapshot.workspace(shape, self.limits.build_seconds, self.stopping) as space:
+            table = derive(space, self.limits.cache_bytes)
+        return spread(table, self.workers) if self.workers else table
+
+    def _despite_losses(self, action: Callable[[], _Result]) -> _Result:
+        for _ in range(ATTEMPTS - 1):
+            try:
+                return action()
+            except LostShardError:
+                self._count_loss()
+        return action()
+
+    def forget_lost(self, name: Derived, table: DerivedTable) -> None:
+        """Drop a derived table that has lost a shard, so that its next use builds it again."""
+        if self.cache.discard(name, table):
+            self._count_loss()
+
+    def _count_loss(self) -> None:
+        self.losses += 1
+        note("a worker was lost: rebuilding its shards")

@@ -29,6 +29,7 @@ class Metrics(Collector):
     def collect(self) -> Iterator[Metric]:
         library = self._library
         yield CounterMetricFamily("splinter_builds", "Derived tables built.", library.builds)
+        yield CounterMetricFamily("splinter_shard_losses", "Lost and rebuilt.", library.losses)
         yield GaugeMetricFamily("splinter_cache_bytes", "Size of the cache.", library.cache.size)
         yield GaugeMetricFamily("splinter_cache_tables", "Tables cached.", len(library.cache))
         rows = GaugeMetricFamily("splinter_table_rows", "Rows served.", labels=["table", "version"])

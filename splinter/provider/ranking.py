@@ -1,8 +1,11 @@
 """SQL for the best rows under each key. Table order breaks ties, so that providers agree."""
 
+from functools import partial
+from typing import Literal
+
 from hushkit.common.errors import UsageError
 from hushkit.splinter.protocol.shapes import Sort, Top
-from hushkit.splinter.provider.workspace import Workspace, grouped
+from hushkit.splinter.provider.workspace import Workspace, column_names, grouped, nulls_sql
 
 _CANDIDATES = "temp.main.candidates"
 
@@ -13,17 +16,24 @@ def select_top(space: Workspace, top: Top, grouping: list[str]) -> tuple[list[st
     if not top.rows:
         if len(top.order) != 1 or top.payload or top.count != 1:
             raise UsageError("MIN and MAX take one expression")
-        extreme = f"{_extreme(top.order[0])}({values[0]})"
-        return grouping + values, grouped(space.rows, grouping, [extreme])
+        extreme = _extreme(top.order[0])
+        aggregate = (extreme, f"{extreme}({values[0]})")
+        return grouping + values, space.aggregated(space.rows, grouping, [aggregate])
     columns = grouping + values + [f"t{number}.rowid" for number in range(len(space.tables))]
+    names = column_names(len(columns))
+    if top.count is None and space.shape.ranged:
+        raise UsageError("rows in a secret range need a LIMIT")
+    if space.gather:
+        # The best of all the rows are among the best of some worker's.
+        each = space.gather(partial(_select_rows, top, grouping), names) + " t0"
+        return columns, _best(
+            top, names, len(grouping), each, each
+        ) if top.count else f"FROM {each}"
     if top.count is None:
-        if space.shape.ranged:
-            raise UsageError("rows in a secret range need a LIMIT")
         return columns, f"SELECT {', '.join(columns)} FROM {space.rows}"
     rows = _within_thresholds(space, top, grouping) if _has_few_keys(space, top) else None
     if rows is None and len(space.tables) == 1:
         return columns, _best(top, columns, len(grouping), space.rows, space.sources)
-    names = [f"c{place}" for place in range(len(columns))]
     selection = ", ".join(f"{sql} AS {name}" for sql, name in zip(columns, names, strict=True))
     space.cursor.execute(
         f"CREATE TEMP TABLE {_CANDIDATES} AS SELECT {selection} FROM {rows or space.rows}"
@@ -31,7 +41,11 @@ def select_top(space: Workspace, top: Top, grouping: list[str]) -> tuple[list[st
     return columns, _best(top, names, len(grouping), f"{_CANDIDATES} t0", f"{_CANDIDATES} t0")
 
 
-def _extreme(sort: Sort) -> str:
+def _select_rows(top: Top, grouping: list[str], space: Workspace) -> str:
+    return select_top(space, top, grouping)[1]
+
+
+def _extreme(sort: Sort) -> Literal["min", "max"]:
     return "max" if sort.descending else "min"
 
 
@@ -66,7 +80,7 @@ def _within_thresholds(space: Workspace, top: Top, grouping: list[str]) -> str:
     sort = top.order[0]
     value = space.sql(sort.expression)
     # A key with fewer than k values takes its NULLs too. That OR slows the join, so avoid it.
-    [nulls] = space.one_row([f"count(*) - count({value})"], space.rows)
+    [nulls] = space.one_row([nulls_sql(value)], space.rows)
     kth = f"{_extreme(sort)}({value}, {top.count})[{top.count if nulls else -1}]"
     good = f"{value} {'>=' if sort.descending else '<='} s.kth"
     names = [f"k{place}" for place in range(len(grouping))]

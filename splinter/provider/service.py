@@ -5,7 +5,7 @@ import math
 import time
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import islice
 
 from aiohttp import web
@@ -19,19 +19,27 @@ from hushkit.splinter.protocol import messages
 from hushkit.splinter.protocol.messages import CatalogueRequest, Derived, LookupRequest, Refusal
 from hushkit.splinter.provider.access import RateLimit, Tokens
 from hushkit.splinter.provider.answers import check_read, plan_answers
+from hushkit.splinter.provider.cluster import sheets
+from hushkit.splinter.provider.cluster.workers import Workers
 from hushkit.splinter.provider.derive import DerivedTable
 from hushkit.splinter.provider.entries import check_size
-from hushkit.splinter.provider.errors import BusyError, StaleError, TooCostlyError
-from hushkit.splinter.provider.library import Library
+from hushkit.splinter.provider.errors import BusyError, LostShardError, StaleError, TooCostlyError
+from hushkit.splinter.provider.library import ATTEMPTS, Library
 from hushkit.splinter.provider.metrics import Metrics
 
 BODY_SECONDS = 60
 MAX_WAITING_BUILDS = 32
 MAX_BUFFERED_BYTES = 512 << 20
 _INLINE_COST = 8 << 20  # below this, handing over to a thread costs more than it saves
+_CLUSTER_REQUESTS = 16  # with the workers at once; each has a thread that only waits
 _SMALL_BYTES = 256 << 10
 _SLICE_COST = 256 << 20
-_STATUSES = {StaleError: messages.STALE, TooCostlyError: messages.TOO_COSTLY, BusyError: 503}
+_STATUSES = (
+    (StaleError, messages.STALE),
+    (TooCostlyError, messages.TOO_COSTLY),
+    (BusyError, 503),
+    (Error, messages.BAD_QUERY),
+)
 
 _Route = Callable[[bytes], Awaitable[bytes]]
 
@@ -60,7 +68,9 @@ class Provider:
         self._tokens = tokens
         self._rate = RateLimit(library.limits.requests_per_second)
         self._metrics = Metrics(library)
-        self._scanners = ThreadPoolExecutor(library.limits.threads, "scan")
+        self._scanners = ThreadPoolExecutor(
+            _CLUSTER_REQUESTS if library.workers else library.limits.threads, "scan"
+        )
         self._builder = ThreadPoolExecutor(1, "build")
         self._loader = ThreadPoolExecutor(1, "reload")
         self._building: dict[Derived, asyncio.Future[DerivedTable]] = {}
@@ -151,7 +161,7 @@ class Provider:
         except TimeoutError:
             return _refusal(408, "the request came too slowly")
         except Error as error:
-            status = _STATUSES.get(type(error), messages.BAD_QUERY)
+            status = next(status for kind, status in _STATUSES if isinstance(error, kind))
             return _refusal(status, error.message, error.hint)
 
     async def _report(self, request: web.Request) -> web.Response:
@@ -187,16 +197,37 @@ class Provider:
     async def _lookup(self, body: bytes) -> bytes:
         request = messages.decode(body, LookupRequest)
         self._library.check_edition(request.edition)
+        # The client sees nothing of a lost worker but a delay.
+        for _ in range(ATTEMPTS - 1):
+            with suppress(LostShardError):
+                return await self._attempt(request)
+        return await self._attempt(request)
+
+    async def _attempt(self, request: LookupRequest) -> bytes:
         tables: list[DerivedTable] = []
         for name in request.tables:
             tables.append(await self._table(name))
             # Tables in use outlive their eviction, so one request may hold only a cacheful.
-            check_size(sum(table.sheets.size for table in tables), self._library.cache.max_bytes)
+            check_size(sum(table.sheet_bytes for table in tables), self._library.cache.max_bytes)
         if request.digests != tuple(table.digest for table in tables):
             raise StaleError("the catalogue has changed")
         cost, size = self._measure(request, tables)
         with self._holding(size):
+            if self._library.workers:
+                return await self._scan_on(self._library.workers, request, tables)
             return await self._scan(request, tables, cost)
+
+    async def _scan_on(
+        self, workers: Workers, request: LookupRequest, tables: list[DerivedTable]
+    ) -> bytes:
+        try:
+            return await asyncio.wrap_future(
+                self._scanners.submit(sheets.scan, workers, request.reads, tables)
+            )
+        except LostShardError:
+            for name, table in zip(request.tables, tables, strict=True):
+                self._library.forget_lost(name, table)
+            raise
 
     def _measure(self, request: LookupRequest, tables: list[DerivedTable]) -> tuple[int, int]:
         cost = size = lookups = 0
@@ -216,16 +247,20 @@ class Provider:
         return cost, size
 
     async def _scan(self, request: LookupRequest, tables: list[DerivedTable], cost: int) -> bytes:
-        answers = [a for read in request.reads for a in plan_answers(read, tables[read.table])]
+        answers = [
+            answer
+            for read in request.reads
+            for answer in plan_answers(read, tables[read.table].stretches[read.sheet])
+        ]
         if cost <= _INLINE_COST:
-            return b"".join(answer.join([task() for task in answer.tasks]) for answer in answers)
+            return b"".join(answer.compute().tobytes() for answer in answers)
         # A slice at a time, so that other clients get their turn and few partial sums are held.
         per_slice = max(1, len(answers) * _SLICE_COST // cost)
         joined = []
         for start in range(0, len(answers), per_slice):
             chosen = answers[start : start + per_slice]
             parts = iter(await self._run([task for answer in chosen for task in answer.tasks]))
-            joined += [answer.join(list(islice(parts, len(answer.tasks)))) for answer in chosen]
+            joined += [each.join(list(islice(parts, len(each.tasks)))).tobytes() for each in chosen]
         return b"".join(joined)
 
     async def _run(self, tasks: Sequence[Callable[[], Words]]) -> list[Words]:

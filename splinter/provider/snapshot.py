@@ -1,7 +1,10 @@
 """One version of a provider's tables, in a database that can no longer reach files."""
 
 import hashlib
-from collections.abc import Mapping
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import duckdb
@@ -9,10 +12,11 @@ import numpy as np
 
 from hushkit.common.errors import UsageError
 from hushkit.common.tables import ReadOptions, load_table
-from hushkit.common.tables.sql import identifier
+from hushkit.common.tables.sql import identifier, literal
 from hushkit.splinter.protocol.messages import Column, Table
-from hushkit.splinter.protocol.shapes import FEW_VALUES
+from hushkit.splinter.protocol.shapes import FEW_VALUES, Shape
 from hushkit.splinter.protocol.values import Family, family_of
+from hushkit.splinter.provider.workspace import Workspace, limited, stored_name
 
 _DIGEST_ROWS = 1 << 20
 _SAMPLE_ROWS = 50_000
@@ -25,34 +29,61 @@ _SETTINGS = """
 """
 
 
-def stored_name(column: str) -> str:
-    """A column called rowid would hide the row numbers, which break ties."""
-    return identifier("rowid\x1f" if column.lower() == "rowid" else column)
-
-
 class Snapshot:
     def __init__(
         self, sources: Mapping[str, Any], options: ReadOptions, *, threads: int, work_bytes: int
     ) -> None:
-        self.database = duckdb.connect(config={"threads": threads})
-        self.database.execute("SET GLOBAL TimeZone = 'UTC'; SET temp_directory = ''")
-        self.tables: dict[str, Table] = {}
-        if len({name.lower() for name in sources}) != len(sources):
-            raise UsageError("two tables' names differ only in case", hint="Rename one of them.")
-        for name, source in sources.items():
-            load_table(self.database, name, source, options)
-        # With one thread, string_agg sees rows in table order.
-        self.database.execute("SET threads = 1")
-        for name in sources:
-            self.tables[name] = self._describe(name)
-        used = self._one("SELECT sum(memory_usage_bytes) FROM duckdb_memory()")
-        self.database.execute(f"SET threads = {threads}; SET memory_limit = '{used + work_bytes}B'")
-        self.database.execute(_SETTINGS.replace("SET ", "SET GLOBAL "))
+        self.database = duckdb.connect(config={"threads": threads, "temp_directory": ""})
+        self.tables = load_tables(self.database, sources, options)
+        [(used,)] = self.database.sql(
+            "SELECT sum(memory_usage_bytes) FROM duckdb_memory()"
+        ).fetchall()
+        self.database.execute(f"SET threads = {threads}")
+        confine(self.database, used + work_bytes)
+
+    def settle(self) -> None:
+        """Nothing to do: the rows stay here."""
+
+    @contextmanager
+    def workspace(
+        self, shape: Shape, seconds: float, stopping: threading.Event
+    ) -> Iterator[Workspace]:
+        with self.database.cursor() as cursor, limited(cursor, seconds, stopping):
+            yield Workspace(cursor, self.tables, shape)
+
+
+def confine(
+    database: duckdb.DuckDBPyConnection, memory_bytes: int, scratch: Path | None = None
+) -> None:
+    """Make a database fit for strangers' expressions: no files but `scratch`, and no way back."""
+    database.execute(f"SET memory_limit = '{memory_bytes}B'")
+    if scratch:
+        database.execute(f"SET allowed_directories = [{literal(str(scratch))}]")
+    database.execute(_SETTINGS.replace("SET ", "SET GLOBAL "))
+
+
+def load_tables(
+    database: duckdb.DuckDBPyConnection, sources: Mapping[str, Any], options: ReadOptions
+) -> dict[str, Table]:
+    """Load and describe the tables. The database is left with one thread."""
+    if len({name.lower() for name in sources}) != len(sources):
+        raise UsageError("two tables' names differ only in case", hint="Rename one of them.")
+    database.execute("SET GLOBAL TimeZone = 'UTC'")
+    for name, source in sources.items():
+        load_table(database, name, source, options)
+    # With one thread, string_agg sees rows in table order.
+    database.execute("SET threads = 1")
+    return {name: _Describer(database).describe(name) for name in sources}
+
+
+class _Describer:
+    def __init__(self, database: duckdb.DuckDBPyConnection) -> None:
+        self.database = database
 
     def _one(self, statement: str) -> Any:
         return self.database.execute(statement).fetchall()[0][0]
 
-    def _describe(self, name: str) -> Table:
+    def describe(self, name: str) -> Table:
         table = identifier(name)
         rows = self._one(f"SELECT count(*) FROM {table}")
         version = hashlib.sha256(f"hushkit splinter table 1 {rows}".encode())

@@ -12,7 +12,7 @@ from hushkit.common.errors import UsageError
 from hushkit.splinter.protocol.catalogue import Role
 from hushkit.splinter.protocol.values import NUMBERS, Family, decimal_digits, family_of
 from hushkit.splinter.provider.columns import ordinal_sql
-from hushkit.splinter.provider.workspace import Workspace
+from hushkit.splinter.provider.workspace import Workspace, nulls_sql
 
 FLOAT_BITS = 120  # kept below the largest magnitude in the column
 _MANTISSA_BITS = 53
@@ -71,7 +71,7 @@ def plan_totals(space: Workspace) -> tuple[list[Total], list[str]]:
         sql, sql_type = expressions[place], types[place]
         # Each further aggregate widens the hash table, and a column's NULLs are quick to count.
         plain = measure.expression.op == "column" and len(space.tables) == 1
-        complete = plain and space.one_row([f"count(*) = count({sql})"], space.sources)[0]
+        complete = plain and not space.summary(space.sources, ("sum", nulls_sql(sql)))[0]
         if not complete:
             totals.append(Total(place, "count", 0, f"count({sql})"))
         if measure.power == 0:
@@ -103,14 +103,15 @@ def _integral(space: Workspace, sql: str, sql_type: str, power: int) -> _Number:
         return _Number(ordinal, _SMALL_INTEGERS[sql_type])
     if power == 1 and sql_type in ("INTEGER", "BIGINT"):
         return _Number(ordinal, _LIMB_BITS)
-    low, high = space.one_row([f"min({ordinal})", f"max({ordinal})"], space.rows)
+    low, high = space.summary(space.rows, ("min", f"min({ordinal})"), ("max", f"max({ordinal})"))
     return _Number(ordinal, max(abs(low or 0), abs(high or 0)).bit_length())
 
 
 def _floating(space: Workspace, sql: str) -> tuple[_Number, bool]:
     def magnitudes(value: str) -> tuple[float, float]:
-        selection = [f"min(nullif(abs({value}), 0))", f"max(abs({value}))"]
-        smallest, largest = space.one_row(selection, space.rows)
+        smallest, largest = space.summary(
+            space.rows, ("min", f"min(nullif(abs({value}), 0))"), ("max", f"max(abs({value}))")
+        )
         return smallest or 1.0, largest or 1.0
 
     smallest, largest = magnitudes(sql)

@@ -2,30 +2,55 @@
 
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
+from functools import partial
+from typing import Any, Literal
 
 import duckdb
 
 from hushkit.common.errors import UsageError
 from hushkit.common.tables.sql import identifier
 from hushkit.splinter.protocol.expressions import Node, render
+from hushkit.splinter.protocol.messages import Table
 from hushkit.splinter.protocol.shapes import Shape
 from hushkit.splinter.protocol.values import family_of
 from hushkit.splinter.provider.errors import TooCostlyError
-from hushkit.splinter.provider.snapshot import Snapshot, stored_name
 
 SMALLER = "Narrow it with PUBLIC(...), or use fewer columns, groups or rows."
 _INTERRUPT_SECONDS = 0.05
 _EVERY_ROW = "Providers compute every row, matching or not. TRY_CAST gives NULL where CAST fails."
 
 
+# Makes a statement, in a workspace that may hold only some of the rows.
+Selection = Callable[["Workspace"], str]
+# Runs a selection on each worker's rows, and returns a table of all results under the given names.
+Gather = Callable[[Selection, Sequence[str]], str]
+# The aggregate that merges results from disjoint rows, and the SQL of the one that gives them.
+Aggregate = tuple[Literal["sum", "min", "max"], str]
+
+
+def stored_name(column: str) -> str:
+    """A column called rowid would hide the row numbers, which break ties."""
+    return identifier("rowid\x1f" if column.lower() == "rowid" else column)
+
+
+def column_names(count: int) -> list[str]:
+    return [f"c{place}" for place in range(count)]
+
+
 class Workspace:
-    def __init__(self, cursor: duckdb.DuckDBPyConnection, snapshot: Snapshot, shape: Shape) -> None:
+    def __init__(
+        self,
+        cursor: duckdb.DuckDBPyConnection,
+        tables: Mapping[str, Table],
+        shape: Shape,
+        gather: Gather | None = None,
+    ) -> None:
+        self.gather = gather
         self.cursor = cursor
         self.shape = shape
-        self.tables = [snapshot.tables[source.table] for source in shape.sources]
+        self.tables = [tables[source.table] for source in shape.sources]
         self.sources = f"main.{identifier(shape.sources[0].table)} t0"
         for number, source in enumerate(shape.sources[1:], 1):
             on = self.sql(source.on) if source.on else "TRUE"
@@ -60,6 +85,28 @@ class Workspace:
     def one_row(self, selection: Sequence[str], rows: str) -> tuple[Any, ...]:
         return self.cursor.execute(f"SELECT {', '.join(selection)} FROM {rows}").fetchall()[0]
 
+    def aggregated(self, rows: str, grouping: Sequence[str], aggregates: list[Aggregate]) -> str:
+        """A statement that groups `rows`, which are this workspace's `rows` or `sources`."""
+        statement = grouped(rows, grouping, [sql for _, sql in aggregates])
+        if self.gather is None:
+            return statement
+        names, keys = column_names(len(grouping) + len(aggregates)), len(grouping)
+        merges = [f"{merge}({n})" for (merge, _), n in zip(aggregates, names[keys:], strict=True)]
+        return grouped(self.gather(partial(_given, statement), names), names[:keys], merges)
+
+    def summary(self, rows: str, *aggregates: Aggregate) -> tuple[Any, ...]:
+        """As `aggregated` without groups, fetched. All are None if there are no rows."""
+        found = self.cursor.execute(self.aggregated(rows, [], list(aggregates))).fetchall()
+        return found[0] if found else (None,) * len(aggregates)
+
+
+def _given(statement: str, _space: Workspace) -> str:
+    return statement
+
+
+def nulls_sql(value: str) -> str:
+    return f"count(*) - count({value})"
+
 
 def grouped(rows: str, grouping: Sequence[str], aggregates: Sequence[str]) -> str:
     places = ", ".join(str(place + 1) for place in range(len(grouping)))
@@ -68,34 +115,36 @@ def grouped(rows: str, grouping: Sequence[str], aggregates: Sequence[str]) -> st
 
 
 @contextmanager
-def workspace(
-    snapshot: Snapshot, shape: Shape, seconds: float, stopping: threading.Event
-) -> Iterator[Workspace]:
+def limited(
+    cursor: duckdb.DuckDBPyConnection, seconds: float, stopping: threading.Event
+) -> Iterator[None]:
+    """Interrupt the cursor when its time is up, and turn DuckDB's errors into refusals."""
     finished = threading.Event()
     deadline = time.monotonic() + seconds
 
-    def watch(cursor: duckdb.DuckDBPyConnection) -> None:
+    def watch() -> None:
         # An interruption between two statements would be lost, so keep at it.
         while not finished.wait(_INTERRUPT_SECONDS):
             if stopping.is_set() or time.monotonic() > deadline:
                 cursor.interrupt()
 
-    with snapshot.database.cursor() as cursor:
-        watcher = threading.Thread(target=watch, args=(cursor,), daemon=True)
-        watcher.start()
-        try:
-            yield Workspace(cursor, snapshot, shape)
-        except duckdb.InterruptException:
-            raise TooCostlyError(
-                f"preparing the query takes more than the limit of {seconds:g} s", hint=SMALLER
-            ) from None
-        except (duckdb.OutOfMemoryException, MemoryError):
-            raise TooCostlyError(
-                "preparing the query needs more memory than the limit", hint=SMALLER
-            ) from None
-        except duckdb.Error as error:
-            hint = _EVERY_ROW if isinstance(error, duckdb.ConversionException) else None
-            raise UsageError(str(error).partition("\n")[0][:400], hint=hint) from None
-        finally:
-            finished.set()
-            watcher.join()
+    watcher = threading.Thread(target=watch, daemon=True)
+    watcher.start()
+    try:
+        yield
+    except duckdb.InterruptException:
+        raise TooCostlyError(
+            f"preparing the query takes more than the limit of {seconds:g} s", hint=SMALLER
+        ) from None
+    except (duckdb.OutOfMemoryException, MemoryError):
+        raise TooCostlyError(
+            "preparing the query needs more memory than the limit", hint=SMALLER
+        ) from None
+    except duckdb.IOException:
+        raise  # the provider's own trouble, whose text names its files
+    except duckdb.Error as error:
+        hint = _EVERY_ROW if isinstance(error, duckdb.ConversionException) else None
+        raise UsageError(str(error).partition("\n")[0][:400], hint=hint) from None
+    finally:
+        finished.set()
+        watcher.join()

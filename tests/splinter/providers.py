@@ -17,9 +17,9 @@ from hushkit.splinter.provider.service import Provider
 class Running:
     """Set `alter` to a function of a request's path and the answer, to make the provider lie."""
 
-    def __init__(self, tables, limits):
+    def __init__(self, tables, limits, workers=None):
         self.tables = dict(tables)
-        self.library = Library(self.tables, ReadOptions(), limits)
+        self.library = Library(self.tables, ReadOptions(), limits, workers=workers)
         self.app = Provider(self.library).app
         self.app.middlewares.append(self._observe)
         self.requests = []
@@ -43,9 +43,10 @@ class Running:
 
 
 @contextmanager
-def running(tables, count=2, **limits):
+def running(tables, count=2, *, workers=None, **limits):
+    """The first provider runs on `workers`, if they are given."""
     limits = Limits(**{"threads": 2, "requests_per_second": 0, **limits})
-    providers = [Running(tables, limits) for _ in range(count)]
+    providers = [Running(tables, limits, None if place else workers) for place in range(count)]
     loop, stack = asyncio.new_event_loop(), AsyncExitStack()
     for provider in providers:
         listener = open_listener(Address("127.0.0.1", 0), encrypted=False)

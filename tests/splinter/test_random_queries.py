@@ -9,11 +9,11 @@ from tests.splinter.oracle import assert_same, oracle
 from tests.splinter.providers import running, urls
 
 
-def compare_random_queries(folder, seed, rows, count):
+def compare_random_queries(folder, seed, rows, count, workers=None):
     generator = Generator(seed, rows)
     tables = {"t": generator.save(folder / "t.parquet")}
     plain, answered = oracle(tables), 0
-    with running(tables, 3) as providers:
+    with running(tables, 3, workers=workers) as providers:
         connections = [
             splinter.connect(urls(providers[:size]), check_answers=checked)
             for size in (2, 3)
