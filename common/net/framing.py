@@ -1,8 +1,8 @@
 """Messages on a byte stream: a four-byte big-endian length, then that many bytes."""
 
 import asyncio
-import socket
 import struct
+from typing import Protocol
 
 from hushkit.common.errors import PeerError
 
@@ -10,11 +10,17 @@ _LENGTH = struct.Struct(">I")
 _CLOSED = "the peer closed the connection before its message was complete"
 
 
+class Stream(Protocol):
+    """A socket, or whatever reads as one does."""
+
+    def recv_into(self, buffer: memoryview, /) -> int: ...
+
+
 def frame(message: bytes) -> bytes:
     return _LENGTH.pack(len(message)) + message
 
 
-def receive_exactly(connection: socket.socket, size: int) -> bytearray:
+def receive_exactly(connection: Stream, size: int) -> bytearray:
     received = bytearray(size)
     missing = memoryview(received)
     while missing:
@@ -25,7 +31,7 @@ def receive_exactly(connection: socket.socket, size: int) -> bytearray:
     return received
 
 
-def receive_frame(connection: socket.socket, *, limit: int) -> bytes:
+def receive_frame(connection: Stream, *, limit: int) -> bytes:
     size = _checked_size(bytes(receive_exactly(connection, _LENGTH.size)), limit)
     return bytes(receive_exactly(connection, size))
 
