@@ -12,17 +12,15 @@ import duckdb
 
 from hushkit.common.console.messages import warn
 from hushkit.common.errors import UsageError
-from hushkit.common.tables.encoding import as_utf8
 from hushkit.common.tables.inference import typed_columns
 from hushkit.common.tables.layout import folded
 from hushkit.common.tables.options import ReadOptions
+from hushkit.common.tables.rows import identify
 from hushkit.common.tables.sql import file_literal, identifier
 from hushkit.common.tables.staging import STAGED, Staged, Stager
-from hushkit.common.tables.unpacking import PACKED_SUFFIXES, unpack
+from hushkit.common.tables.unpacking import PACKED_SUFFIXES
 
 _DEFAULTS = ReadOptions()
-_WORKBOOK_MARKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-_JSON_START = re.compile(rb'\s*(\[\s*)?\{\s*"')
 _FRAME = "hushkit_frame"
 
 
@@ -109,19 +107,14 @@ def _register_frame(connection: duckdb.DuckDBPyConnection, frame: Any) -> None:
 
 def _open(path: Path, stager: Stager) -> Staged | str:
     """Stage a file as text, or return SQL for one that carries its own types."""
-    path = unpack(path, stager.scratch)
-    with path.open("rb") as stream:
-        mark = stream.read(4)
-    if mark == b"PAR1":
+    kind, path = identify(path, stager.options, stager.scratch, stager.warn)
+    if kind == "parquet":
         return f"read_parquet({file_literal(path)}, hive_partitioning = false)"
-    if mark in _WORKBOOK_MARKS:
+    if kind == "workbook":
         from hushkit.common.tables.workbook import read_sheet
 
         return stager.rows(read_sheet(path, stager.options.sheet))
-    path = as_utf8(path, stager.options.encoding, stager.scratch, stager.warn)
-    with path.open("rb") as stream:
-        is_json = _JSON_START.match(stream.read(4096))
-    return stager.json_lines(path) if is_json else stager.delimited(path)
+    return stager.json_lines(path) if kind == "json" else stager.delimited(path)
 
 
 def _portable_columns(connection: duckdb.DuckDBPyConnection, table: str) -> dict[str, str]:

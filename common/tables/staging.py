@@ -1,25 +1,22 @@
 """Bring rows into a DuckDB table of text, with columns c0, c1 and so on, in the file's order."""
 
 import csv
-import re
-from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import chain, islice
 from pathlib import Path
 
 import duckdb
 
 from hushkit.common.errors import UsageError
 from hushkit.common.tables.delimited import MAX_ROW_BYTES, find_separator, read_rows
-from hushkit.common.tables.layout import HEAD_ROWS, Row, column_names, find_header
+from hushkit.common.tables.layout import Row, column_names
 from hushkit.common.tables.options import ReadOptions
+from hushkit.common.tables.rows import TOTAL_LABEL, header_and_body
 from hushkit.common.tables.sql import file_literal, identifier, literal
 
 STAGED = "temp.hushkit_staged"
 _SPACES = literal(" \t\r\n\u00a0\u202f\ufeff")
-_TOTAL = re.compile(r"((grand |sub)?totals?|sum|summe|gesamt):?", re.IGNORECASE)
 
 
 @dataclass
@@ -46,11 +43,8 @@ class Stager:
         return staged
 
     def rows(self, rows: Iterator[Row], original: tuple[Path, str] | None = None) -> Staged:
-        head = list(islice(rows, HEAD_ROWS))
-        header = find_header(head, self.options.header_line, self.expected)
+        header, body = header_and_body(rows, self.options, self.expected, self.warn)
         names = {f"c{i}": name for i, name in enumerate(column_names(header.cells))}
-        if self.options.header_line is None and any(r.filled for r in head if r.line < header.line):
-            self.warn(f"took line {header.line} for the header, and skipped the lines above it")
 
         # DuckDB parses a tidy file many times faster; the slow path mends the rest or names a line.
         loaded = False
@@ -59,7 +53,6 @@ class Stager:
                 self._read_csv(*original, header)
                 loaded = True
         if not loaded:
-            body = (row for row in chain(head, rows) if row.line > header.line and row.filled)
             self._read_csv(self._write_tidy(header, body), ",", header)
 
         for column, cell in zip(list(names), header.cells, strict=True):
@@ -84,16 +77,12 @@ class Stager:
         strings = {column for column, is_string in zip(fields, quoted, strict=True) if is_string}
         return Staged(dict(zip(fields, column_names(keys), strict=True)), True, strings)
 
-    def _write_tidy(self, header: Row, body: Iterable[Row]) -> Path:
-        width, held_back = len(header.cells), deque[Row]()
+    def _write_tidy(self, header: Row, body: Iterable[list[str]]) -> Path:
         path = self.scratch / "tidy.csv"
         with path.open("w", encoding="utf-8", newline="") as stream:
             writer = csv.writer(stream, lineterminator="\n", quoting=csv.QUOTE_ALL)
             writer.writerow(header.cells)
-            for row in body:
-                held_back.append(row)
-                if len(held_back) > (self.options.footer_rows or 0):
-                    writer.writerow(_fitted(held_back.popleft(), header, width))
+            writer.writerows(body)
         return path
 
     def _read_csv(self, path: Path, separator: str, header: Row) -> None:
@@ -125,23 +114,13 @@ class Stager:
             self.connection.execute(f"FROM {STAGED} ORDER BY rowid DESC LIMIT 1").fetchone() or ()
         )
         for index, label in enumerate(last):
-            if label is not None and len(last) > 1 and _TOTAL.fullmatch(label):
+            if label is not None and len(last) > 1 and TOTAL_LABEL.fullmatch(label):
                 uses = f"SELECT count(*) FROM {STAGED} WHERE c{index} = {literal(label)}"
                 if self.connection.execute(uses).fetchone() == (1,):
                     raise UsageError(
                         f"its last row, {label!r}, looks like a total that would count twice",
                         hint="Pass --read footer_rows=1 to drop it, or footer_rows=0 to keep it.",
                     )
-
-
-def _fitted(row: Row, header: Row, width: int) -> list[str]:
-    named = max((i + 1 for i, cell in enumerate(header.cells) if cell.strip()), default=width)
-    if len(row.cells) < named or any(cell.strip() for cell in row.cells[width:]):
-        raise UsageError(
-            f"line {row.line} has {len(row.cells)} cells where the header has {width}",
-            hint="Mend that line, or pass --read with separator=, header_line= or footer_rows=N.",
-        )
-    return row.cells[:width] + [""] * (width - len(row.cells))
 
 
 def _tidy_cell(column: str) -> str:
