@@ -42,6 +42,10 @@ CompanionPorts = Annotated[
     list[int] | None,
     _in(_APP, "--companion-port", "PORT", "A companion's port, which the app waits for.", **_PORT),
 ]
+CompanionData = Annotated[
+    list[Path] | None,
+    _in(_APP, "--companion-data", "DIR", "Where a companion stores; value tracking taints it all."),
+]
 Variables = Annotated[
     list[str] | None, _in(_APP, "--env", "NAME[=VALUE]", "Set a variable, or pass ours on.")
 ]

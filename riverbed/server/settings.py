@@ -25,6 +25,7 @@ class App:
     first_start: str | None = None
     companions: Sequence[str] = ()
     companion_ports: Sequence[int] = ()
+    companion_data: Sequence[Path] = ()
     environment: Mapping[str, str] = field(default_factory=dict)
     shared: Sequence[Path] = ()
     # For value tracking: the model of each program that the app may run.

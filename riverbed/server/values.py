@@ -52,6 +52,7 @@ class ValueTracking:
             scratch="/dev/shm",
             runtime=_INSIDE / "runtime",
             programs=app.allowed_programs,
+            companion_data=[host.view.folder / folder for folder in app.companion_data],
         )
         self.command = tracking.command(_plain_command(host))
         self.environment = tracking.environment()

@@ -20,7 +20,12 @@ settings.configure(
     STATIC_URL="/static/",
     INSTALLED_APPS=[f"django.contrib.{name}" for name in APPS],
     DATABASES={
-        "default": {"ENGINE": "django.db.backends.postgresql", "NAME": "site", "HOST": "127.0.0.1"}
+        "default": {
+            "ENGINE": os.environ.get("DATABASE_ENGINE", "django.db.backends.postgresql"),
+            "NAME": "site",
+            "HOST": "127.0.0.1",
+            "USER": os.environ.get("USER", ""),
+        }
     },
     MIDDLEWARE=[
         "django.contrib.sessions.middleware.SessionMiddleware",
