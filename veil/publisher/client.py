@@ -105,6 +105,7 @@ class _Connection:
         self._key = load_private_key(Path(key))
         self._server = checked_url(server)
         self._tls = client_context(Path(tls_ca) if tls_ca else None)
+        self._headers: dict[str, str] = {}
         self._server_key = self._ask(orders.INFO_ROUTE, None, orders.ServerInfo).key
 
     def usage(self) -> Usage:
@@ -128,6 +129,8 @@ class _Connection:
                 if unknown
                 else None,
             )
+        if answer.ticket and re.fullmatch(r"[\w.]{1,200}", answer.ticket, re.ASCII):
+            self._headers[orders.TICKET_HEADER] = answer.ticket
         return answer
 
     def _ask(self, route: str, body: bytes | None, kind: type[_T]) -> _T:
@@ -138,7 +141,8 @@ class _Connection:
             else http.client.HTTPConnection(parts.netloc, timeout=_TIMEOUT_SECONDS)
         )
         try:
-            connection.request("GET" if body is None else "POST", parts.path + route, body)
+            method = "GET" if body is None else "POST"
+            connection.request(method, parts.path + route, body, self._headers)
             response = connection.getresponse()
             content = response.read(MAX_ROOT_BYTES)
         except (OSError, http.client.HTTPException) as error:
