@@ -7,6 +7,7 @@ import pytest
 
 from tests.support.benchmark import Bench
 from tests.support.figures import PAPER_FIGURES
+from tests.support.report import write_report
 
 _REPORT = pytest.StashKey[list]()
 
@@ -38,9 +39,21 @@ def bench(request):
     request.config.stash[_REPORT] = [
         f"B = {run.b / 1e6:.0f} million AES blocks a second",
         *run.summary(),
-        f"written to {path}",
+        f"written to {path}, and {write_report(path.parent)}",
     ]
     os.close(lock)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item):
+    """Keep out of the report whatever a benchmark recorded before it failed."""
+    run = item.funcargs.get("bench") or Bench()
+    results, figures = len(run.results), len(run.figures)
+    try:
+        return (yield)
+    except BaseException:
+        del run.results[results:], run.figures[figures:]
+        raise
 
 
 def pytest_terminal_summary(terminalreporter, config):

@@ -41,11 +41,11 @@ class Timing:
 class Bench:
     """One run's figures. A missed target is recorded as missed; it fails nothing."""
 
-    def __init__(self, *, full=False):
+    def __init__(self, *, full=False, started=None):
         self.full = full
         self.results = []
         self.figures = []
-        self._started = datetime.now(UTC)
+        self._started = started or datetime.now(UTC)
 
     @cached_property
     def b(self):

@@ -57,10 +57,10 @@ class Page:
         path.write_text(self.take(words))
         return path
 
-    def run(self, words, *, status=0, replace=None):
+    def run(self, words, *, status=0, replace=None, timeout=200):
         """Run a command to its end."""
         command = self.take(words, replace=replace)
-        return self._finish(["bash", "-eo", "pipefail", "-c", command], status)
+        return self._finish(["bash", "-eo", "pipefail", "-c", command], status, timeout)
 
     def start(self, words, *, replace=None):
         """Start a command that goes on running, and return its `Child`."""
@@ -80,9 +80,9 @@ class Page:
         assert because
         self.take(words)
 
-    def _finish(self, command, status):
+    def _finish(self, command, status, timeout=200):
         result = subprocess.run(
-            command, cwd=self.folder, env=self.env, capture_output=True, text=True, timeout=200
+            command, cwd=self.folder, env=self.env, capture_output=True, text=True, timeout=timeout
         )
         assert result.returncode == status, f"{command[-1]}\n{result.stdout}{result.stderr}"
         return result
