@@ -5,11 +5,10 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import islice
 from pathlib import Path
 
 from hushkit.common.errors import UsageError
-from hushkit.common.tables.layout import HEAD_ROWS, Row, is_figure
+from hushkit.common.tables.layout import MAX_CELLS, Row, first_rows, is_figure
 
 MAX_ROW_BYTES = 2_000_000
 # A comma is the likeliest to be part of a value, so it loses a tie.
@@ -64,7 +63,8 @@ def _agreement(path: Path, separator: str) -> tuple[int, int]:
     """How many of the first rows split into the same number of cells, and that number."""
     rows: list[Row] = []
     with suppress(UsageError):
-        rows.extend(row for row in islice(read_rows(path, separator), HEAD_ROWS) if row.filled)
+        head = first_rows(read_rows(path, separator))
+        rows.extend(row for row in head if len(row.cells) > MAX_CELLS or row.filled)
     widths = Counter(len(row.cells) for row in rows if len(row.cells) > 1)
     if not widths:
         return 0, 0

@@ -3,14 +3,16 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Collection, Sequence
-from itertools import pairwise
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import islice, pairwise
 from typing import NamedTuple
 
 from hushkit.common.errors import UsageError
 
 HEAD_ROWS = 200
 MAX_COLUMNS = 4096
+# A spreadsheet's width, to which an export may pad its rows.
+MAX_CELLS = 16_384
 _FIGURE = re.compile(r"[-+$€£(]*\d[\d\s.,:/'TZ+-]*[%€)]?")
 
 
@@ -95,10 +97,22 @@ def _is_data(header: Row, body: Sequence[Row]) -> bool:
     )
 
 
+def check_width(columns: int) -> None:
+    if columns > MAX_COLUMNS:
+        raise UsageError(f"it has {columns} columns; the limit is {MAX_COLUMNS}")
+
+
+def first_rows(rows: Iterable[Row]) -> Iterator[Row]:
+    """Those among which the header may be. One that is absurdly wide is the last."""
+    for row in islice(rows, HEAD_ROWS):
+        yield row
+        if len(row.cells) > MAX_CELLS:
+            return
+
+
 def column_names(header: Sequence[str]) -> list[str]:
     """Tidy and distinct, since SQL ignores letter case in names."""
-    if len(header) > MAX_COLUMNS:
-        raise UsageError(f"it has {len(header)} columns; the limit is {MAX_COLUMNS}")
+    check_width(len(header))
     tidy = [" ".join(unicodedata.normalize("NFC", cell).split()) for cell in header]
     reserved, taken, names = set(map(folded, tidy)), set(), []
     for position, given in enumerate(tidy, 1):

@@ -3,13 +3,13 @@
 import re
 from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator
-from itertools import chain, islice
+from itertools import chain
 from pathlib import Path
 from typing import Literal
 
 from hushkit.common.errors import UsageError
 from hushkit.common.tables.encoding import as_utf8
-from hushkit.common.tables.layout import HEAD_ROWS, Row, find_header
+from hushkit.common.tables.layout import MAX_CELLS, Row, check_width, find_header, first_rows
 from hushkit.common.tables.options import ReadOptions
 from hushkit.common.tables.unpacking import unpack
 
@@ -41,7 +41,9 @@ def header_and_body(
     warn: Callable[[str], None],
 ) -> tuple[Row, Iterator[list[str]]]:
     """The body has no blank rows and no footer, and each row is as wide as the header."""
-    head = list(islice(rows, HEAD_ROWS))
+    head = list(first_rows(rows))
+    if head and len(head[-1].cells) > MAX_CELLS:
+        check_width(len(head[-1].cells))
     header = find_header(head, options.header_line, expected)
     if options.header_line is None and any(row.filled for row in head if row.line < header.line):
         warn(f"took line {header.line} for the header, and skipped the lines above it")

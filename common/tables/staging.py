@@ -10,7 +10,7 @@ import duckdb
 
 from hushkit.common.errors import UsageError
 from hushkit.common.tables.delimited import MAX_ROW_BYTES, find_separator, read_rows
-from hushkit.common.tables.layout import Row, column_names
+from hushkit.common.tables.layout import Row, check_width, column_names
 from hushkit.common.tables.options import ReadOptions
 from hushkit.common.tables.rows import TOTAL_LABEL, header_and_body
 from hushkit.common.tables.sql import file_literal, identifier, literal
@@ -63,10 +63,16 @@ class Stager:
         return Staged(names)
 
     def json_lines(self, path: Path) -> Staged:
+        plainly = "compression = 'uncompressed', hive_partitioning = false"
+        # Counted first, since working out the columns takes their number times the rows.
+        objects = f"read_json_objects({file_literal(path)}, format = 'auto', {plainly})"
+        count = (
+            f"SELECT count(DISTINCT key) FROM (SELECT unnest(json_keys(json)) key FROM {objects})"
+        )
+        check_width(self.connection.execute(count).fetchall()[0][0])
         source = (
             f"read_json({file_literal(path)}, records = true, sample_size = -1, maximum_depth = 1, "
-            "map_inference_threshold = -1, field_appearance_threshold = 0, "
-            "compression = 'uncompressed', hive_partitioning = false)"
+            f"map_inference_threshold = -1, field_appearance_threshold = 0, {plainly})"
         )
         keys = [row[0] for row in self.connection.execute(f"DESCRIBE FROM {source}").fetchall()]
         fields = {f"c{i}": f"{identifier(name)}::JSON" for i, name in enumerate(keys)}

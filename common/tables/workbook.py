@@ -23,7 +23,9 @@ def read_sheet(path: Path, name: str | None) -> Iterator[Row]:
     except (CalamineError, zipfile.BadZipFile) as error:
         raise UsageError(f"it is not a readable spreadsheet: {error}") from error
     for line, cells in enumerate(sheet.iter_rows(), 1):
-        yield Row(line, [_as_text(cell) for cell in cells])
+        # One stray cell far down a sheet makes a million blank rows.
+        is_blank = cells.count("") == len(cells)
+        yield Row(line, [] if is_blank else [_as_text(cell) for cell in cells])
 
 
 def _choose_sheet(workbook: CalamineWorkbook, wanted: str | None) -> CalamineSheet:
