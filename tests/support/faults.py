@@ -70,7 +70,7 @@ class Footprint:
         return cls(sum(size for size, _ in sizes), sum(count for _, count in sizes), len(sizes))
 
 
-def crowd(pid, visit, *, clients=200, seconds=60, growth_mebibytes=32):
+def crowd(pid, visit, *, clients=200, seconds=60, growth_mebibytes=32, settle=1):
     """Call `visit(client, turn)` from many threads at once, and check that `pid` stays flat.
 
     `visit` asserts its own answer. The load comes in two halves: the first fills the service's
@@ -92,7 +92,7 @@ def crowd(pid, visit, *, clients=200, seconds=60, growth_mebibytes=32):
         deadline = time.monotonic() + seconds / 2
         with ThreadPoolExecutor(clients) as pool:
             list(pool.map(keep_visiting, range(clients), [deadline] * clients))
-        time.sleep(1)
+        time.sleep(settle)
         return Footprint.of(pid)
 
     warm, after = half(), half()
