@@ -41,13 +41,33 @@ def write_site(folder, files):
     return folder
 
 
-class Server:
-    """A real blinding server's folder, with one key for each of `names`."""
+def numbered_site(folder, number, files=2):
+    """A site of which every file but one shows the number of its version."""
+    scripts = {f"{n}.js": f"var version = {number}, file = {n}" for n in range(files)}
+    tags = "".join(f"<script src={name}></script>" for name in scripts)
+    pages = {"index.html": f"<p>version {number}", "all.html": f"{tags}<p> = {number},"}
+    return write_site(folder, {**pages, "same.txt": "same", **scripts})
 
-    def __init__(self, folder, *names):
-        self.state = folder / "state"
+
+def shown_number(visitor, name, files=2):
+    """The version of a `numbered_site`, which must be whole."""
+    if not (page := visitor.load(name)):
+        return None
+    number = int(page["/"].split()[-1])
+    for n in range(files):
+        expected = f"var version = {number}, file = {n}".encode()
+        assert visitor.load(name, f"/{n}.js") == {f"/{n}.js": expected}
+    return number
+
+
+class Server:
+    """A real blinding server's state, with one key for each of `names`."""
+
+    def __init__(self, folder, *names, state=None, store_key=None):
+        self.state = state or folder / "state"
         self.keys = {name: folder / f"{name}.key" for name in names}
         self.flags = ["--state", self.state, "--listen", "127.0.0.1:0"]
+        self.flags += ["--store-key", store_key] if store_key else []
         for name, key in self.keys.items():
             self.flags += ["--publisher", f"{name}={veil.generate_key(key)}"]
 

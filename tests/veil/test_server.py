@@ -22,7 +22,7 @@ from hushkit.veil.publisher.client import naming_warnings
 from hushkit.veil.server.storage import store
 from tests.support.commands import hushkit_service, run_hushkit
 from tests.support.waiting import has_ended, wait_until
-from tests.veil.browsing import FIXTURES, Server, write_site
+from tests.veil.browsing import FIXTURES, Server, numbered_site, write_site
 from tests.veil.visiting import Visitor, base64url
 
 NAME, OTHER = "harbour.example", "other.example"
@@ -32,11 +32,6 @@ NAME, OTHER = "harbour.example", "other.example"
 def server(tmp_path_factory):
     with Server(tmp_path_factory.mktemp("server"), NAME, OTHER).running() as server:
         yield server
-
-
-def version(folder, number, files=2):
-    scripts = {f"{n}.js": f"var version = {number}, file = {n}" for n in range(files)}
-    return write_site(folder, {"index.html": f"<p>version {number}", "same.txt": "same", **scripts})
 
 
 def signed(server, action, name=NAME, key=None, audience=None):
@@ -54,7 +49,7 @@ def stored(server, name=NAME):
 
 
 def test_publishing_again_uploads_only_what_changed_and_collects_the_rest(server, tmp_path):
-    server.publish(NAME, version(tmp_path, 1))
+    server.publish(NAME, numbered_site(tmp_path, 1))
     assert server.publish(NAME, tmp_path).uploaded_objects == 0
     (tmp_path / "0.js").write_text("var changed")
     assert server.publish(NAME, tmp_path).uploaded_objects == 1
@@ -63,13 +58,13 @@ def test_publishing_again_uploads_only_what_changed_and_collects_the_rest(server
 
 
 def test_publishing_mends_a_damaged_object(server, tmp_path):
-    server.publish(NAME, version(tmp_path, 2))
+    server.publish(NAME, numbered_site(tmp_path, 2))
     (server.state / "objects" / NAME / object_hash(b"same")).write_text("evil")
     assert server.publish(NAME, tmp_path).uploaded_objects == 1
 
 
 def test_only_the_names_own_key_and_a_new_root_change_a_site(server, tmp_path):
-    server.publish(NAME, version(tmp_path, 3))
+    server.publish(NAME, numbered_site(tmp_path, 3))
     site = veil.compile_site(tmp_path, name=NAME)
     account = {"key": server.keys[NAME], "server": server.url}
     publish = orders.Publish(veil.usage(NAME, **account).sequence + 1, site._root)
@@ -87,9 +82,9 @@ def test_only_the_names_own_key_and_a_new_root_change_a_site(server, tmp_path):
 
 
 def test_an_abandoned_upload_is_collected_after_a_day(server, tmp_path, monkeypatch):
-    server.publish(NAME, version(tmp_path, 4))
+    server.publish(NAME, numbered_site(tmp_path, 4))
     before = stored(server)
-    draft = veil.compile_site(version(tmp_path, 5), name=NAME)
+    draft = veil.compile_site(numbered_site(tmp_path, 5), name=NAME)
     missing = send(server, signed(server, orders.Publish(1 << 61, draft._root)))["missing"]
     send(server, signed(server, orders.Upload([draft._objects[missing[0]]])))
     assert store.open_store(str(server.state)).collect(NAME) == 0
@@ -110,7 +105,7 @@ def test_two_visits_get_different_bytes_in_one_padded_response(server):
 
 
 def test_an_unknown_site_looks_like_a_small_page(server, tmp_path):
-    server.publish(NAME, version(tmp_path, 6))
+    server.publish(NAME, numbered_site(tmp_path, 6))
     visitor, seen = Visitor(server.url), set()
     for site in (NAME, "unknown.example"):
         visitor.load(site)
@@ -119,7 +114,7 @@ def test_an_unknown_site_looks_like_a_small_page(server, tmp_path):
 
 
 def test_a_response_answers_only_its_own_name_and_key(server, tmp_path):
-    server.publish(NAME, version(tmp_path, 7), cache=True)
+    server.publish(NAME, numbered_site(tmp_path, 7), cache=True)
     visitor = Visitor(server.url)
     name = visitor.blind(type="fetch", site=NAME, id=object_hash(b"same"), exact=False)
     address = f"{server.url}/v1/b/{base64url(name)}"
@@ -180,10 +175,10 @@ def test_a_server_killed_while_publishing_keeps_a_whole_site(tmp_path):
 
     def publish_next():
         with suppress(hushkit.Error):
-            server.publish(NAME, version(tmp_path / "site", 2, files=400))
+            server.publish(NAME, numbered_site(tmp_path / "site", 2, files=400))
 
     with server.running():
-        server.publish(NAME, version(tmp_path / "site", 1))
+        server.publish(NAME, numbered_site(tmp_path / "site", 1))
         before = len(stored(server))
         publishing = threading.Thread(target=publish_next)
         publishing.start()
@@ -200,7 +195,7 @@ def test_a_server_killed_while_publishing_keeps_a_whole_site(tmp_path):
 
 
 def test_bad_commands_are_explained(server, tmp_path):
-    site = veil.compile_site(version(tmp_path, 8), name=NAME)
+    site = veil.compile_site(numbered_site(tmp_path, 8), name=NAME)
     with pytest.raises(hushkit.Error, match=f"--publisher {NAME}="):
         veil.publish(site, key=server.keys[OTHER], server=server.url)
     with pytest.raises(hushkit.Error, match="not a publisher's private key"):

@@ -44,6 +44,11 @@ class Visitor:
             position += part["size"]
         return header, bodies
 
+    def post(self, name):
+        """The bytes of a request for a blinded name."""
+        head = f"Veil-Key: {self.headers['Veil-Key']}\r\nContent-Length: {len(name)}"
+        return f"POST /v1/b HTTP/1.1\r\nHost: a\r\n{head}\r\n\r\n".encode() + name
+
     def ask(self, **request):
         name = self.blind(**request)
         self.response = requests.post(f"{self.url}/v1/b", name, headers=self.headers)

@@ -55,15 +55,11 @@ _LAZY_SOURCES = ("data-src", "data-href", "data-background", "ng-src")
 _ANYWHERE = ("style", *_LAZY_SOURCES)
 _HANDLER = re.compile(r"""[\s"'/]([oO][nN][a-zA-Z]+)\s*=""")
 _CANDIDATE = re.compile(r"([^\s,]\S*?)(?:,+(?=\s|$)|(?=\s|$)((?:\([^)]*\)|[^,])*))")
-_STANDARD_DOCTYPE = re.compile(r"<!doctype\s+html(?![^>]*(?:transitional|frameset|3\.2))", re.I)
 
 
 def compile_html(text: str, references: References) -> str:
     tree = LexborHTMLParser(text, scripting=True)
     assert tree.root is not None and tree.head is not None
-    if "<html" in text[:4096].lower() and not _STANDARD_DOCTYPE.search(text[:4096]):
-        reason = "without <!DOCTYPE html>, spacing may differ: Veil always uses standards mode"
-        references.report(report.NOTE, "", reason, line=1)
     if not text.strip():
         references.report(report.NOTE, "", "the page is empty", line=1)
     base = _take_base(tree, references)

@@ -1,6 +1,6 @@
 // The address and the history that scripts see. The frame's real ones never change.
 
-import { context, define, resolve, withoutHash, wrapProperty } from "./context.js";
+import { context, define, reportBlocked, resolve, withoutHash, wrapProperty } from "./context.js";
 
 export const URL_PARTS = ["protocol", "host", "hostname", "port", "pathname", "search", "hash"];
 const TARGET = "data-veil-target";
@@ -140,6 +140,21 @@ export function makeLocation(go) {
 }
 
 export const virtualLocation = makeLocation((reference, replace) => navigate(reference, { replace }));
+
+const { stop, queueMicrotask } = window;
+
+/**
+ * Code that the compiler never saw can assign to the real `location`. The cage would block that,
+ * but Chromium would then save the address of its error page. So it is cancelled once it has begun.
+ */
+export function stopRealNavigations() {
+  addEventListener("beforeunload", (event) => {
+    if (!event.isTrusted) return;
+    event.stopImmediatePropagation();
+    queueMicrotask(() => stop());
+    reportBlocked("location", "a script that was not compiled tried to leave the page");
+  });
+}
 
 /** @param {Start} start */
 export function installLocation(start) {

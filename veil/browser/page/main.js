@@ -10,7 +10,7 @@ import { installElements } from "./elements.js";
 import { answerFrames, frameLoaded, moveFrame, watchFrames } from "./frames.js";
 import { addImportMap } from "./import-map.js";
 import { followRefresh, installLinks } from "./links.js";
-import { installLocation, scrollPosition, showFragment, traverse } from "./location.js";
+import { installLocation, scrollPosition, showFragment, stopRealNavigations, traverse } from "./location.js";
 import { blockingReferences, decodeEntities, installMarkup, rewriteMarkup } from "./markup.js";
 import { getReal, unfinished } from "./native.js";
 import { installNetwork, veilFetch } from "./network.js";
@@ -27,6 +27,9 @@ const BASE = /<base ([^>]*?)href="\ufdd0\ufdd1"([^>]*)>/;
 const IMPORT_MAP = /<script [^>]*data-veil-type="([^"]*)"[^>]*>([^]*?)<\/script>/g;
 const BLANK_BASE = '<base href="about:blank">';
 const NO_SCRIPTS = `<meta http-equiv="Content-Security-Policy" content="script-src 'none'">`;
+const DOCTYPE = /^(?:\s|<!--[^]*?-->)*<!doctype[^>]*>/i;
+// In a `srcdoc` frame, Chromium takes a page without a doctype for a modern one. This one it obeys.
+const QUIRKS_DOCTYPE = '<!DOCTYPE HTML PUBLIC "-//W3C//DTD HTML 4.01 Transitional//EN">';
 const SETTLING_ROUNDS = 4;
 
 const { write } = Document.prototype;
@@ -86,6 +89,17 @@ async function markupFor({ markup, resources }) {
   return linked.replace(BASE, (_, before, after) => `<base ${before}href="about:blank"${after}>${map}`);
 }
 
+/**
+ * @param {string} markup
+ * @param {Start} start
+ */
+function withPrologue(markup, start) {
+  const own = DOCTYPE.exec(markup)?.[0] ?? "";
+  const isPage = start.markup === undefined && start.resources[0]?.type === "text/html";
+  const doctype = own || (isPage ? QUIRKS_DOCTYPE : "<!doctype html>");
+  return doctype + (start.scriptless ? NO_SCRIPTS : "") + markup.slice(own.length);
+}
+
 /** @param {Start} start */
 async function begin(start) {
   Object.assign(context, { url: new URL(start.url), site: start.site, aliases: start.options.aliases ?? [] });
@@ -97,7 +111,7 @@ async function begin(start) {
   const exit = () => context.channel.tell("exit");
   const veil = { fetch: veilFetch, markAsSensitive, storage: localStorage, exit };
   Object.assign(scope, { veil, veilFetch, markAsSensitive });
-  const markup = (start.scriptless ? NO_SCRIPTS : "") + (await markupFor(start));
+  const markup = withPrologue(await markupFor(start), start);
 
   // Opening the document drops every listener, so ours are added after it.
   document.open();
@@ -106,6 +120,7 @@ async function begin(start) {
   watchFrames(document);
   installLinks();
   installWatch();
+  stopRealNavigations();
   forbidScrollAnchors();
   addEventListener("securitypolicyviolation", ({ blockedURI, effectiveDirective }) => {
     const mended = /^(img|font|style|media)/.test(effectiveDirective) || /^about/.test(blockedURI);

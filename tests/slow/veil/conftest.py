@@ -1,0 +1,9 @@
+import pytest
+
+from tests.slow.veil.seaweed import seaweed
+
+
+@pytest.fixture(scope="session")
+def s3(tmp_path_factory):
+    with seaweed(tmp_path_factory.mktemp("seaweed")) as store:
+        yield store
