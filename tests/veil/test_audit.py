@@ -13,6 +13,7 @@ from hushkit.veil.audit.report import Trace
 from hushkit.veil.audit.run import judge
 from hushkit.veil.audit.search import Marker, Search
 from hushkit.veil.audit.unpack import unsnappy
+from hushkit.veil.audit.visitor import VeilVisitor
 from tests.support.commands import run_hushkit
 from tests.veil.browsing import BROWSERS, FIXTURES, write_site
 
@@ -34,11 +35,16 @@ def test_a_plain_visit_leaves_traces_and_veil_none(browser):
     assert "identifies marsh.example" in result.stderr
 
 
-def test_a_leak_through_veil_fails_the_audit(tmp_path):
-    # Code that the compiler never saw can still point the real frame at an address.
-    leak = "eval('loca' + 'tion').href = 'http://127.0.0.1:1/quillwort-leak'"
-    page = f'<!doctype html><title>A leaking page</title><input onblur="{leak}"><input>'
-    report = veil.audit_site(write_site(tmp_path, {"index.html": page}), markers=["quillwort-leak"])
+def test_a_leak_through_veil_fails_the_audit(tmp_path, monkeypatch):
+    def careless_go(self, address):
+        go(self, address)
+        self.in_shell("localStorage.leak = 'quillwort-leak'")
+        self.enter_page()
+
+    go = VeilVisitor.go
+    monkeypatch.setattr(VeilVisitor, "go", careless_go)
+    site = write_site(tmp_path, {"index.html": "<!doctype html><title>A leaking page</title>"})
+    report = veil.audit_site(site, markers=["quillwort-leak"])
     assert not report.passed and "quillwort-leak" in {trace.marker for trace in report.veil.traces}
 
 

@@ -74,6 +74,8 @@ class AuditReport(msgspec.Struct, kw_only=True):
             for place, plain, veil in self._rows()
         )
         title = html.escape(f"Traces of {self.name} in {self.browser}")
-        remarks = "".join(f"<li>{html.escape(remark)}</li>" for remark in self._remarks())
+        *remarks, verdict = map(html.escape, self._remarks())
+        remarks += [f"warning: {html.escape(warning)}" for warning in self.warnings]
+        items = "".join(f"<li>{remark}</li>" for remark in remarks)
         head = f"<tr><th>{title}</th><th>plain</th><th>Veil</th></tr>"
-        return f"<table>{head}{rows}</table><ul>{remarks}</ul>"
+        return f"<p><b>{verdict}</b></p><table>{head}{rows}</table><ul>{items}</ul>"

@@ -14,7 +14,7 @@ _BOMS = (
 )
 _DECLARATIONS = {
     HTML: re.compile(
-        rb"<meta\s[^>]*?charset\s*=\s*[\"']?\s*([\w:.-]+)|\A<\?xml[^>]*encoding=[\"']([\w:.-]+)",
+        rb"<meta\s[^<>]*?charset\s*=\s*[\"']?\s*([\w:.-]+)|\A<\?xml[^>]*encoding=[\"']([\w:.-]+)",
         re.IGNORECASE,
     ),
     CSS: re.compile(rb'\A@charset "([\w:.-]+)";'),
@@ -44,7 +44,7 @@ def _known(label: str | None) -> str | None:
 def _declared(content: bytes, kind: str) -> str | None:
     if kind not in _DECLARATIONS:
         return None
-    head = re.sub(rb"<!--.*?-->", b"", content[:65536], flags=re.DOTALL)
+    head = re.sub(rb"<!--.*?(?:-->|\Z)", b"", content[:65536], flags=re.DOTALL)
     for match in _DECLARATIONS[kind].finditer(head):
         if label := _known(match[match.lastindex or 1].decode()):
             # A declaration that could be read as ASCII is not in UTF-16.

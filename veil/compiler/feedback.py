@@ -25,7 +25,7 @@ def read_feedback(path: Path) -> list[Blocked]:
         return msgspec.json.decode(
             path.read_bytes().removeprefix(b"\xef\xbb\xbf"), type=_Feedback
         ).blocked
-    except (OSError, ValueError, msgspec.MsgspecError) as error:
+    except (OSError, ValueError, RecursionError, msgspec.MsgspecError) as error:
         raise UsageError(
             f"cannot read feedback from {path}: {error}",
             hint="Save it from the shell's debug mode, or from `hushkit veil audit --format json`.",

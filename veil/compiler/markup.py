@@ -14,6 +14,7 @@ from urllib.parse import unquote
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
 from hushkit.veil.compiler import report
+from hushkit.veil.compiler.nesting import check_depth
 from hushkit.veil.compiler.references import References, is_local, scheme_of
 from hushkit.veil.compiler.scripts import compile_script
 from hushkit.veil.compiler.styles import compile_css
@@ -55,11 +56,17 @@ _LAZY_SOURCES = ("data-src", "data-href", "data-background", "ng-src")
 _ANYWHERE = ("style", *_LAZY_SOURCES)
 _HANDLER = re.compile(r"""[\s"'/]([oO][nN][a-zA-Z]+)\s*=""")
 _CANDIDATE = re.compile(r"([^\s,]\S*?)(?:,+(?=\s|$)|(?=\s|$)((?:\([^)]*\)|[^,])*))")
+_DOCTYPE = re.compile(r"(?:\s|<!--.*?-->|<\?[^>]*>)*+(<!doctype[^<>]*>)", re.I | re.DOTALL)
+_STANDARD_DOCTYPE = re.compile(r"<!doctype\s+html(?![^>]*(?:transitional|frameset|3\.2))", re.I)
 
 
 def compile_html(text: str, references: References) -> str:
+    check_depth(text)
     tree = LexborHTMLParser(text, scripting=True)
     assert tree.root is not None and tree.head is not None
+    if "<html" in text[:4096].lower() and not _STANDARD_DOCTYPE.search(text[:4096]):
+        reason = "without <!DOCTYPE html>, spacing may differ in Chromium"
+        references.report(report.NOTE, "", reason, line=1)
     if not text.strip():
         references.report(report.NOTE, "", "the page is empty", line=1)
     base = _take_base(tree, references)
@@ -69,7 +76,13 @@ def compile_html(text: str, references: References) -> str:
         tree.head.insert_child(base)
     else:
         tree.head.first_child.insert_before(base)
-    return tree.html or ""
+    return _with_own_doctype(tree.html or "", text)
+
+
+def _with_own_doctype(compiled: str, text: str) -> str:
+    """Lexbor writes any doctype as the modern one, which would end an old page's quirks."""
+    written, own = _DOCTYPE.match(compiled), _DOCTYPE.match(text)
+    return compiled[: written.start(1)] + own[1] + compiled[written.end() :] if written and own else compiled
 
 
 def _take_base(tree: LexborHTMLParser, references: References) -> LexborNode:

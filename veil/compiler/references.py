@@ -2,7 +2,9 @@
 
 import html
 import re
+from bisect import bisect
 from contextlib import suppress
+from functools import cached_property
 from typing import NamedTuple
 from urllib.parse import urldefrag, urljoin, urlsplit
 
@@ -15,6 +17,7 @@ from hushkit.veil.formats.root import CLOSE, HTML, IMPORT_PREFIX, OPEN, SCRIPT, 
 
 _SCHEME = re.compile(r"[\x00- ]*([a-z][a-z0-9+.-]*):", re.IGNORECASE)
 _TEMPLATED = re.compile(r"\{\{|\$\{|<%")
+_NEARBY = 1 << 14
 _BREAKS = str.maketrans({"\t": None, "\n": None, "\r": None, "\\": "/"})
 
 
@@ -51,7 +54,8 @@ class References:
         self._text = text
         self._good_links: set[str] = set()
         self._indexes: dict[str, int] = {}
-        self._searched: dict[str, tuple[int, int]] = {}
+        self._last_use: dict[str, int] = {}
+        self._reached = 0
 
     def absolute(self, reference: str) -> str | None:
         try:
@@ -142,20 +146,25 @@ class References:
 
     def line_of(self, reference: str) -> int:
         """The line of the next use of `reference`. The HTML parser keeps no positions."""
-        start, line = self._searched.get(reference, (0, 1))
+        start = self._last_use.get(reference, -1) + 1
         spellings = dict.fromkeys((reference, html.escape(reference, quote=False)))
+        # References come in the order of the text, so a long one need not be searched whole.
+        nearby = (max(start, self._reached - _NEARBY), self._reached + _NEARBY)
+        whole = (start, len(self._text))
         # As a value first, since the text of a page may mention the same words.
-        for lead in ("\"'=(", ", \t\n", None):
-            found = [self._find(spelling, start, lead) for spelling in spellings]
+        for span, lead in ((nearby, "\"'=("), (whole, "\"'=("), (whole, ", \t\n"), (whole, None)):
+            found = [self._find(spelling, *span, lead) for spelling in spellings]
             if max(found) >= 0:
-                position = min(place for place in found if place >= 0)
-                line += self._text.count("\n", start, position)
-                self._searched[reference] = (position + 1, line)
+                self._last_use[reference] = self._reached = min(at for at in found if at >= 0)
                 break
-        return line
+        return bisect(self._line_starts, self._last_use.get(reference, 0))
 
-    def _find(self, spelling: str, start: int, lead: str | None) -> int:
-        position = self._text.find(spelling, start)
+    @cached_property
+    def _line_starts(self) -> list[int]:
+        return [0, *(newline.end() for newline in re.finditer("\n", self._text))]
+
+    def _find(self, spelling: str, start: int, end: int, lead: str | None) -> int:
+        position = self._text.find(spelling, start, end)
         while lead and position > 0 and self._text[position - 1] not in lead:
-            position = self._text.find(spelling, position + 1)
+            position = self._text.find(spelling, position + 1, end)
         return position

@@ -24,6 +24,9 @@ _LIKELY_FILE = re.compile(
     r"""|mp[34]|webm|ogg|txt|csv|xml|md)(?:\?[\w=&.-]{0,100})?)["'`]"""
 )
 _EMBEDDED = re.compile(r"""(?:\b(?:src|href)\s*=\s*|url\(\s*)["']?([^"'\s>)]+\.\w+[^"'\s>)]*)""")
+_MAX_DEPTH = 5000
+_MAX_CHAIN = 200
+_DEPTHS_SAMPLED = 32
 _GLOBALS = (b"window", b"self", b"globalThis", b"parent", b"top")
 _CHAINS = {"member_expression": "object", "subscript_expression": "object"}
 _DECLARING = {
@@ -54,6 +57,8 @@ def compile_script(text: str, references: References) -> str:
     if not places:
         return text
     tree = javascript.parse(source)
+    for start, _ in places[:: len(places) // _DEPTHS_SAMPLED + 1]:
+        _check_depth(tree, start)
     rewriter = _Rewriter(references)
     for start, end in places:
         node = tree.descendant_for_byte_range(start, end)
@@ -63,6 +68,15 @@ def compile_script(text: str, references: References) -> str:
         reason = "a script does not parse in full; some uses of `location` may be missed"
         references.report(report.NOTE, "", reason, line=1)
     return rewriter.apply(source).decode()
+
+
+def _check_depth(tree: Node, position: int) -> None:
+    """Finding a node or its parent costs its depth, so deep trees would take minutes."""
+    cursor = tree.walk()
+    for _ in range(_MAX_DEPTH):
+        if cursor.goto_first_child_for_byte(position) is None:
+            return
+    raise RecursionError
 
 
 def _is(parent: Node, field: str, node: Node) -> bool:
@@ -216,6 +230,9 @@ def _is_optional(node: Node | None) -> bool:
 
 def _constructs(node: Node) -> bool:
     """In `new a.location.B()`, a call put around `a` would become the constructor."""
-    while node.parent and node.parent.type in _CHAINS and _is(node.parent, "object", node):
-        node = node.parent
-    return node.parent is not None and node.parent.type == "new_expression"
+    for _ in range(_MAX_CHAIN):
+        parent = node.parent
+        if parent is None or parent.type not in _CHAINS or not _is(parent, "object", node):
+            return parent is not None and parent.type == "new_expression"
+        node = parent
+    raise RecursionError

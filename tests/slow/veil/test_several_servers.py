@@ -127,7 +127,11 @@ def test_the_store_sees_no_name_content_key_or_repeated_visit(s3, tmp_path):
         with server.running():
             veil.publish(site, key=server.keys[NAME], server=server.url)
             visitor, seen = Visitor(server.url), set()
-            wait_until(lambda: seen.update(visitor.load(NAME, "/refuge.html", False).values()) or len(seen) > 4)
+            wait_until(
+                lambda: (
+                    seen.update(visitor.load(NAME, "/refuge.html", False).values()) or len(seen) > 4
+                )
+            )
         wire = relay.recorded(to_target=True)
     (digest,) = (entry.hash for entry in site._root.entries.values())
     reads = [line for line in wire.split(b"\r\n") if b"GET " in line and b"/sites/" in line]

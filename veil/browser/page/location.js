@@ -142,6 +142,7 @@ export function makeLocation(go) {
 export const virtualLocation = makeLocation((reference, replace) => navigate(reference, { replace }));
 
 const { stop, queueMicrotask } = window;
+const { replaceState } = History.prototype;
 
 /**
  * Code that the compiler never saw can assign to the real `location`. The cage would block that,
@@ -153,6 +154,14 @@ export function stopRealNavigations() {
     event.stopImmediatePropagation();
     queueMicrotask(() => stop());
     reportBlocked("location", "a script that was not compiled tried to leave the page");
+  });
+  // A change of the real hash cannot be cancelled, only taken back before it is saved.
+  addEventListener("popstate", (event) => {
+    const { hash, href } = location;
+    if (!event.isTrusted || !hash) return;
+    event.stopImmediatePropagation();
+    replaceState.call(history, null, "", withoutHash(href));
+    navigate(withoutHash(context.url) + hash);
   });
 }
 

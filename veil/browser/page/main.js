@@ -14,6 +14,7 @@ import { installLocation, scrollPosition, showFragment, stopRealNavigations, tra
 import { blockingReferences, decodeEntities, installMarkup, rewriteMarkup } from "./markup.js";
 import { getReal, unfinished } from "./native.js";
 import { installNetwork, veilFetch } from "./network.js";
+import { DOCTYPE, emulateQuirks } from "./quirks.js";
 import { walkRenderer } from "./renderer.js";
 import { addressOf, hold, linkedText, obtain, obtainImports, releaseResources } from "./resources.js";
 import { takeCycleMap, textOf, walkResources } from "./resources.js";
@@ -27,9 +28,6 @@ const BASE = /<base ([^>]*?)href="\ufdd0\ufdd1"([^>]*)>/;
 const IMPORT_MAP = /<script [^>]*data-veil-type="([^"]*)"[^>]*>([^]*?)<\/script>/g;
 const BLANK_BASE = '<base href="about:blank">';
 const NO_SCRIPTS = `<meta http-equiv="Content-Security-Policy" content="script-src 'none'">`;
-const DOCTYPE = /^(?:\s|<!--[^]*?-->)*<!doctype[^>]*>/i;
-// In a `srcdoc` frame, Chromium takes a page without a doctype for a modern one. This one it obeys.
-const QUIRKS_DOCTYPE = '<!DOCTYPE HTML PUBLIC "-//W3C//DTD HTML 4.01 Transitional//EN">';
 const SETTLING_ROUNDS = 4;
 
 const { write } = Document.prototype;
@@ -89,17 +87,6 @@ async function markupFor({ markup, resources }) {
   return linked.replace(BASE, (_, before, after) => `<base ${before}href="about:blank"${after}>${map}`);
 }
 
-/**
- * @param {string} markup
- * @param {Start} start
- */
-function withPrologue(markup, start) {
-  const own = DOCTYPE.exec(markup)?.[0] ?? "";
-  const isPage = start.markup === undefined && start.resources[0]?.type === "text/html";
-  const doctype = own || (isPage ? QUIRKS_DOCTYPE : "<!doctype html>");
-  return doctype + (start.scriptless ? NO_SCRIPTS : "") + markup.slice(own.length);
-}
-
 /** @param {Start} start */
 async function begin(start) {
   Object.assign(context, { url: new URL(start.url), site: start.site, aliases: start.options.aliases ?? [] });
@@ -111,7 +98,11 @@ async function begin(start) {
   const exit = () => context.channel.tell("exit");
   const veil = { fetch: veilFetch, markAsSensitive, storage: localStorage, exit };
   Object.assign(scope, { veil, veilFetch, markAsSensitive });
-  const markup = withPrologue(await markupFor(start), start);
+  const text = await markupFor(start);
+  const own = DOCTYPE.exec(text)?.[0] ?? "";
+  // A `srcdoc` is in standards mode without asking.
+  const doctype = own || (start.markup === undefined ? "" : "<!doctype html>");
+  const markup = doctype + (start.scriptless ? NO_SCRIPTS : "") + text.slice(own.length);
 
   // Opening the document drops every listener, so ours are added after it.
   document.open();
@@ -126,7 +117,7 @@ async function begin(start) {
     const mended = /^(img|font|style|media)/.test(effectiveDirective) || /^about/.test(blockedURI);
     if (!mended && !start.scriptless) reportBlocked(blockedURI, `the cage's ${effectiveDirective} rule`);
   });
-  document.addEventListener("readystatechange", () => parsed(start), { once: true });
+  document.addEventListener("readystatechange", () => parsed(start, doctype), { once: true });
   addEventListener("load", () => setTimeout(() => loaded(start)), { once: true });
   addEventListener("pagehide", (event) => event.isTrusted && !left && scrubAll());
   write.call(document, verbatim(markup));
@@ -136,9 +127,13 @@ async function begin(start) {
   alsoWalk(() => Object.values(start.storage).flatMap((area) => [...area.values()].map(touch)));
 }
 
-/** @param {Start} start */
-function parsed(start) {
+/**
+ * @param {Start} start
+ * @param {string} doctype
+ */
+function parsed(start, doctype) {
   watchDocument();
+  emulateQuirks(doctype);
   if (start.scroll || context.url.hash) showFragment(start.scroll);
   if (start.ancestors.length) return;
   focus();

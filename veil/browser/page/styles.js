@@ -72,15 +72,20 @@ export function syncStyles(element) {
   }
 }
 
+const { insertRule } = CSSStyleSheet.prototype;
+const ownSheet = new CSSStyleSheet();
+
+/** @param {string} rule */
+export const addOwnRule = (rule) => insertRule.call(ownSheet, rule);
+
 /**
  * Chromium saves a scrolled page's place as a selector for an element in view, with its id or
  * classes. With no element to anchor to, it saves only numbers.
  */
 export function forbidScrollAnchors() {
-  const sheet = new CSSStyleSheet();
-  sheet.replaceSync("* { overflow-anchor: none !important }");
+  addOwnRule("* { overflow-anchor: none !important }");
   wrapProperty(Document.prototype, "adoptedStyleSheets", {
-    set: (target, sheets, original) => original(target === document ? [...new Set([sheet, ...sheets])] : sheets),
+    set: (target, sheets, original) => original(target === document ? [...new Set([ownSheet, ...sheets])] : sheets),
   });
   document.adoptedStyleSheets = [];
 }

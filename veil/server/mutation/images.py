@@ -43,10 +43,27 @@ def _candidates(content: bytes, random: Random) -> Iterator[bytes]:
         yield from _jpeg(content, random)
     elif content.startswith(b"GIF8"):
         width, height = struct.unpack_from("<HH", content, 6)
-        if width * height * max(1, content.count(b"\x21\xf9\x04")) <= MAX_PIXELS:
+        if width * height * max(1, _gif_frames(content)) <= MAX_PIXELS:
             yield from _animation(content, random)
     elif content[8:12] == b"WEBP":
         yield from _webp(content, random)
+
+
+def _gif_frames(content: bytes) -> int:
+    def after_palette(flags_at: int, end: int) -> int:
+        return end + (6 << (content[flags_at] & 7) if content[flags_at] & 0x80 else 0)
+
+    frames, position = 0, after_palette(10, 13)
+    while content[position : position + 1] in (b"!", b","):
+        if content[position] == ord(","):
+            frames += 1
+            position = after_palette(position + 9, position + 10) + 1
+        else:
+            position += 2
+        while content[position]:
+            position += 1 + content[position]
+        position += 1
+    return frames
 
 
 def _decode(content: bytes) -> Pixels:
@@ -86,7 +103,7 @@ def _png(content: bytes, random: Random) -> Iterator[bytes]:
     chunks = list(_png_chunks(content))
     kinds = {kind for kind, _ in chunks}
     width, height, _, colour_type = struct.unpack_from(">IIBB", chunks[0][1])
-    if width * height > MAX_PIXELS:
+    if chunks[0][0] != b"IHDR" or width * height > MAX_PIXELS:
         return
     # OpenCV loses a grey image's transparent shade, and a grey profile does not fit its output.
     odd_grey = colour_type in (0, 4) and kinds & {b"tRNS", b"iCCP"}
@@ -97,15 +114,17 @@ def _png(content: bytes, random: Random) -> Iterator[bytes]:
         yield encoded[:33] + appearance + encoded[33:]
         if not appearance and pixels.dtype == np.uint8 and width * height <= 1 << 20:
             yield _encode(".webp", pixels, _LOSSLESS_WEBP)
-    yield _PNG + b"".join(_png_chunk(*chunk) for chunk in _deflated_anew(chunks, random))
+    # Eight bytes for a pixel, and one for each row of each interlaced pass.
+    rewritten = _deflated_anew(chunks, (8 * width + 2) * height + 16, random)
+    yield _PNG + b"".join(_png_chunk(*chunk) for chunk in rewritten)
 
 
 def _deflated_anew(
-    chunks: list[tuple[bytes, bytes]], random: Random
+    chunks: list[tuple[bytes, bytes]], most_bytes: int, random: Random
 ) -> Iterator[tuple[bytes, bytes]]:
     """The same rows in blocks that end at other places, which changes the compressed bytes."""
     inflater = zlib.decompressobj()
-    rows = inflater.decompress(b"".join(d for k, d in chunks if k == b"IDAT"), 9 * MAX_PIXELS)
+    rows = inflater.decompress(b"".join(d for k, d in chunks if k == b"IDAT"), most_bytes)
     packer = zlib.compressobj(9)
     cuts = sorted(random.integers(0, len(rows), 1 + len(rows) // 100_000))
     packed = b""
@@ -130,7 +149,7 @@ def _jpeg(content: bytes, random: Random) -> Iterator[bytes]:
         segment = content[position : position + 2 + size]
         if marker == 0xE2 and segment[4:15] == b"ICC_PROFILE":
             profile += segment
-        elif marker in (0xC0, 0xC1, 0xC2):
+        elif 0xC0 <= marker <= 0xCF and marker not in (0xC4, 0xC8, 0xCC):
             height, width, channels, sampling = struct.unpack_from(">HHBxB", segment, 5)
             if width * height > MAX_PIXELS or channels == 4:
                 return
@@ -160,15 +179,26 @@ def _alike(encoded: bytes, pixels: Pixels) -> bool:
     return bool(changed.mean() < 0.002)
 
 
+def _webp_area(content: bytes) -> int:
+    if content[12:16] == b"VP8X":
+        width, height = (int.from_bytes(content[at : at + 3], "little") + 1 for at in (24, 27))
+    elif content[12:16] == b"VP8L":
+        (bits,) = struct.unpack_from("<I", content, 21)
+        width, height = (bits & 0x3FFF) + 1, (bits >> 14 & 0x3FFF) + 1
+    else:
+        width, height = (size & 0x3FFF for size in struct.unpack_from("<HH", content, 26))
+    return width * height
+
+
 def _webp(content: bytes, random: Random) -> Iterator[bytes]:
     flags = content[20] if content[12:16] == b"VP8X" else 0
     has_profile_or_exif, animated = flags & 0x28, flags & 0x02
     if has_profile_or_exif:
         return
+    if _webp_area(content) * max(1, content.count(b"ANMF") if animated else 1) > MAX_PIXELS:
+        return
     if animated:
-        width, height = (int.from_bytes(content[at : at + 3], "little") + 1 for at in (24, 27))
-        if width * height * content.count(b"ANMF") <= MAX_PIXELS:
-            yield from _animation(content, random)
+        yield from _animation(content, random)
         return
     pixels = _decode(content)
     if b"VP8L" in content[:64]:

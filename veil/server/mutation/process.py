@@ -6,6 +6,7 @@ process that holds the keys.
 
 import asyncio
 import itertools
+import os
 import socket
 import struct
 import sys
@@ -20,6 +21,8 @@ from hushkit.veil.formats.root import CSS, HTML, SCRIPT, SVG
 MUTABLE_TYPES = {HTML, CSS, SCRIPT, SVG, "image/png", "image/jpeg", "image/gif", "image/webp"}
 LENGTH = struct.Struct(">I")
 _SECONDS_FOR_A_JOB = 120
+# A thread for each core would use up the process's memory limit on a large machine.
+_FEW_THREADS = {"OPENBLAS_NUM_THREADS": "1", "OPENCV_FOR_THREADS_NUM": "2"}
 
 
 class Job(msgspec.Struct):
@@ -44,12 +47,14 @@ class Mutator:
         return await done
 
     async def _run(self) -> None:
+        # It decodes publishers' files, and has no use for the store's credentials.
+        env = {k: v for k, v in os.environ.items() if not k.startswith("AWS_")} | _FEW_THREADS
         while True:
             ours, theirs = socket.socketpair()
             module = "hushkit.veil.server.mutation"
             command = [sys.executable, "-P", "-m", module, str(theirs.fileno())]
             with theirs:
-                child = Child(command, name="the mutator", pass_fds=[theirs.fileno()])
+                child = Child(command, name="the mutator", env=env, pass_fds=[theirs.fileno()])
             with child:
                 reader, writer = await asyncio.open_connection(sock=ours)
                 try:

@@ -8,20 +8,21 @@ from tree_sitter import Node
 from hushkit.veil.formats import javascript
 from hushkit.veil.server.mutation.spelling import Marks, Respelling, Rule
 
-# The compiler wrote this HTML, so its tags are regular: lower case, with values in double quotes.
+# The compiler wrote this HTML, so its tags are lower case, with values in double quotes. One with
+# a stray quote in a name is left as it is.
 _OPAQUE_HTML = re.compile(
     rb"<!--.*?-->|<(script|style|noscript|xmp|iframe|noembed|noframes)(?=[\s>])([^>]*)>(.*?)</\1>"
-    rb"|<plaintext.*",
+    rb'|<plaintext.*|<![^>]*>|<(?![^\s"<>=]++(?: [^\s"<>=]++(?:="[^"]*+")?)*+>)[^>]*>',
     re.DOTALL,
 )
 _TAG_SYNTAX = re.compile(rb'<[^">]*[">]|"(?: [^">]*[">]|/?>)|&#?\w+;')
 _SVG_SYNTAX = re.compile(
-    rb"<!--.*?-->|<!\[CDATA\[.*?\]\]>|<!DOCTYPE(?:[^>\[]|\[.*?\])*>|<\?.*?\?>"
-    rb"""|<(?:[^"'>]|"[^"]*"|'[^']*')*>""",
+    rb"<!--.*?(?:-->|\Z)|<!\[CDATA\[.*?(?:\]\]>|\Z)|<!DOCTYPE(?:[^>\[]++|\[.*?(?:\]|\Z))*+>?"
+    rb"""|<\?.*?(?:\?>|\Z)|<(?:[^"'>]++|"[^"]*"?|'[^']*'?)*+>?""",
     re.DOTALL,
 )
 _CSS_TOKEN = re.compile(
-    rb"""(?P<comment>/\*.*?\*/)|(?P<string>"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*')"""
+    rb"""(?P<comment>/\*.*?\*/)|/\*.*|(?P<string>"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*')"""
     rb"|url\([^\"')]*\)|\\.|(?P<name>\.[a-zA-Z_][\w-]{3,})|(?P<custom>--[\w-]+\s*:|@charset)"
     rb"|(?P<end>[;}])",
     re.DOTALL,

@@ -1,0 +1,44 @@
+"""What an independent parser accepts it still accepts compiled, and a variant means the same."""
+
+import esprima
+
+from hushkit.veil.formats.root import SCRIPT
+from hushkit.veil.server.mutation.variants import make_variants
+from tests.fuzz.targets.veil._compiling import compile_as
+
+
+def seeds():
+    yield b"location = top.location.href; x = a ? window['location'] : { location }; top != self"
+    yield b'import a from "./odd.js"; export * from "./even.js"; import("./late.js"); a.postMessage(1)'
+    yield b"var { location: l } = window; function f(location) { return new a.location.B }\nf()"
+    yield b'"use strict"; /* a\nnote */ longerName.someProperty = `text ${/a/g}` + "wo\\x72ds" // end'
+    yield b"for (location in a) location += 1; document.write('<img src=dot.png>'); t`raw words`"
+
+
+def meaning(node):
+    if isinstance(node, list):
+        return [meaning(item) for item in node]
+    if not isinstance(node, dict):
+        return node
+    return {key: meaning(value) for key, value in node.items() if key != "raw"}
+
+
+def tree(text, parse):
+    try:
+        return meaning(parse(text).toDict())
+    except Exception:
+        # The oracle fails in many ways on what is not JavaScript.
+        return None
+
+
+def check(data):
+    text, compiled = compile_as("/lib/classic.js", data)
+    if compiled is None:
+        return
+    (variant,) = make_variants(compiled.encode(), SCRIPT, 1)
+    for parse in (esprima.parseScript, esprima.parseModule):
+        if tree(text, parse) is not None:
+            expected = tree(compiled, parse)
+            assert expected is not None, compiled
+            assert tree(variant.decode(), parse) == expected, (compiled, variant)
+            return
