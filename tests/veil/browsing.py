@@ -8,6 +8,7 @@ from hushkit import veil
 from hushkit.veil.audit.run import launch
 from hushkit.veil.audit.servers import dead_end
 from hushkit.veil.audit.visitor import VeilVisitor
+from hushkit.veil.browser.documents import join_modules
 from tests.support.commands import hushkit_service
 from tests.support.waiting import wait_until
 
@@ -32,6 +33,11 @@ def visit(browser, url, address, password=""):
 
 def until(browser, condition):
     wait_until(lambda: browser.run(f"return Boolean({condition})"), timeout=40)
+
+
+def shell_cryptography():
+    """A script that defines `shell` as the functions of the shell's `crypto.js`."""
+    return f"const shell = (() => {{{join_modules('shell/crypto.js')} return module0}})();"
 
 
 def write_site(folder, files):

@@ -4,13 +4,16 @@ import json
 from contextlib import suppress
 
 import pytest
+from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 from hushkit.veil.audit.browser import ENTER, BrowserError
 from hushkit.veil.audit.servers import plain_host
 from hushkit.veil.audit.visitor import VeilVisitor
+from hushkit.veil.formats import blinding
 from hushkit.veil.formats.root import object_hash
 from tests.support.waiting import wait_until
-from tests.veil.browsing import BROWSERS, FIXTURES, Server, browser_for, until, visit, write_site
+from tests.veil.browsing import BROWSERS, FIXTURES, Server, browser_for, shell_cryptography, until, visit, write_site
 
 FEATURES = FIXTURES / "features"
 INDEX = "features.example/index.html"
@@ -113,6 +116,37 @@ def test_a_site_behaves_as_it_does_natively(page, server, plain):
     assert failures(page) == {}
     blocked = {item["url"] for item in visitor.blocked()}
     assert blocked == {f"https://features.example/nothing.{end}" for end in ("json", "png")}
+
+
+def test_hpke_gives_the_published_vector(page, server):
+    """The CFRG's vector for RFC 9180: base mode, KEM 0x20, KDF 1, AEAD 2, first encryption."""
+    vector = {
+        "skEm": "179d4b53b6365c45b600c4163b61d95cbc2f4d9e36f1695558dce265ab8bab11",
+        "pkEm": "6c93e09869df3402d7bf231bf540fadd35cd56be14f97178f0954db94b7fc256",
+        "skRm": "497b4502664cfea5d5af0b39934dac72242a74f8480451e1aee7d6a53320333d",
+        "pkRm": "430f4b9859665145a6b1ba274024487bd66f03a2dd577d7753c68d7d7d00c00c",
+        "key": "f50b0609186798729ed0564b36ef2ef8044f1f9d05636874d1f46c819c7a669f",
+        "nonce": "151d9929e2449747889bc923",
+        "ct": "e5d84cd531cfb583096e7cfa9641bd3079cf3a91cda813c52deb5f512be99319"
+        "80a41de125a925cdad859d5b7a",
+    }
+    info, plain = "Ode on a Grecian Urn", "Beauty is truth, truth beauty"
+    script = """const [vector, info, plain] = arguments, { fromHex, toHex, utf8 } = shell;
+        const secret = fromHex("302e020100300506032b656e04220420" + vector.skEm), { subtle } = crypto;
+        subtle.generateKey = async () => ({
+          privateKey: await subtle.importKey("pkcs8", secret, "X25519", false, ["deriveBits"]),
+          publicKey: await subtle.importKey("raw", fromHex(vector.pkEm), "X25519", true, []) });
+        return shell.hpkeSeal(fromHex(vector.pkRm), utf8(info), utf8(plain)).then(toHex)"""
+    page.open(f"{server.url}/healthz")
+    page.enter(None)
+    sealed = bytes.fromhex(page.run(shell_cryptography() + script, vector, info, plain))
+    # Veil has no associated data here, so its tag is checked under the vector's key and nonce.
+    known = {name: bytes.fromhex(value) for name, value in vector.items()}
+    cipher = AESGCM(known["key"])
+    assert cipher.encrypt(known["nonce"], plain.encode(), b"Count-0") == known["ct"]
+    assert sealed == known["pkEm"] + cipher.encrypt(known["nonce"], plain.encode(), None)
+    recipient = X25519PrivateKey.from_private_bytes(known["skRm"])
+    assert blinding._SUITE.decrypt(sealed, recipient, info=info.encode()) == plain.encode()
 
 
 def test_links_forms_and_history(page, server):

@@ -1,6 +1,7 @@
 """Plain file servers to compare with. Run as a script, this is the aiohttp one."""
 
 import os
+import shutil
 import socket
 import sys
 from contextlib import contextmanager, suppress
@@ -25,7 +26,9 @@ def nginx(folder, scratch):
     from tests.support.waiting import wait_until
     from tests.veil.real_sites import debian, installed
 
-    program = installed("nginx", lambda into: debian(into, "nginx")) / "usr/sbin/nginx"
+    program = shutil.which("nginx") or (
+        installed("nginx", lambda into: debian(into, "nginx")) / "usr/sbin/nginx"
+    )
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     kinds = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")

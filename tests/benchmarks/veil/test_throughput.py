@@ -6,6 +6,8 @@ import statistics
 import time
 from urllib.parse import urlsplit
 
+import pytest
+
 from hushkit import veil
 from tests.benchmarks.veil.hosts import nginx, static_host
 from tests.veil.browsing import write_site
@@ -13,8 +15,9 @@ from tests.veil.real_sites import installed
 from tests.veil.visiting import Visitor
 
 CONNECTIONS = 16
-SECONDS = 0.7
+SECONDS = 0.4
 ROUNDS = 3
+SERVERS = ("Veil", "aiohttp, static files", "aiohttp, from memory", "nginx")
 FILES = ["_static/pygments.css", "_static/searchtools.js", "_static/jquery.js"]
 
 
@@ -46,7 +49,17 @@ def requests_a_second(url, request):
     return done / elapsed
 
 
+@pytest.mark.figure("veil-2-10")
 def test_throughput(bench, tmp_path):
+    figure = bench.figure(
+        "veil-2-10",
+        "Throughput of a blinding server and of plain web servers",
+        method=f"One worker each, {CONNECTIONS} kept-alive connections, {ROUNDS} rounds of "
+        f"{SECONDS} s. At these rates visits outrun the pools, and share variants.",
+        differs="The client is a loop that counts bytes, not ab, and shares the machine.",
+    )
+    panel = figure.panel("object", "requests a second", log_y=True)
+    panel.quote("Veil", "against its plain baseline", "about 70% lower", source="§2.7.2")
     files = {name: (installed("python-docs") / name).read_bytes() for name in FILES}
     folder = write_site(tmp_path / "site", {"index.html": "<p>", **files})
     site = veil.compile_site(folder, name="a.example")
@@ -59,8 +72,7 @@ def test_throughput(bench, tmp_path):
         for name, content in files.items():
             assert visitor.load("a.example", f"/{name}", exact=False)
             body = visitor.blind(type="load", site="a.example", urls=[f"https://a.example/{name}"])
-            head = f"Veil-Key: {visitor.headers['Veil-Key']}\r\nContent-Length: {len(body)}"
-            post = f"POST /v1/b HTTP/1.1\r\nHost: a\r\n{head}\r\n\r\n".encode() + body
+            post = visitor.post(body)
             get = f"GET /{name} HTTP/1.1\r\nHost: a\r\n\r\n".encode()
             runs = [
                 (blinding, post),
@@ -72,6 +84,8 @@ def test_throughput(bench, tmp_path):
             ours, stack, memory, best = map(statistics.median, zip(*rounds, strict=True))
             rates = {"veil": round(ours), "aiohttp": round(stack), "nginx": round(best)}
             rates["aiohttp_from_memory"] = round(memory)
+            for server, samples in zip(SERVERS, zip(*rounds, strict=True), strict=True):
+                panel.add(server, f"{round(len(content) / 1024)} KiB", samples)
             label = f"veil.server.{round(len(content) / 1024)}KiB"
             bench.record(
                 label, 100 * ours / stack, "% of aiohttp", at_least=70, quoted="30", **rates
