@@ -19,7 +19,9 @@ secret.inner.outer = secret;
 
 def _anonymous_kibibytes(process):
     with suppress(OSError):
-        found = re.search(r"Anonymous: +(\d+)", Path(f"/proc/{process.pid}/smaps_rollup").read_text())
+        found = re.search(
+            r"Anonymous: +(\d+)", Path(f"/proc/{process.pid}/smaps_rollup").read_text()
+        )
         return int(found[1]) if found else 0
     return 0
 

@@ -13,7 +13,16 @@ from hushkit.veil.audit.visitor import VeilVisitor
 from hushkit.veil.formats import blinding
 from hushkit.veil.formats.root import object_hash
 from tests.support.waiting import wait_until
-from tests.veil.browsing import BROWSERS, FIXTURES, Server, browser_for, shell_cryptography, until, visit, write_site
+from tests.veil.browsing import (
+    BROWSERS,
+    FIXTURES,
+    Server,
+    browser_for,
+    shell_cryptography,
+    until,
+    visit,
+    write_site,
+)
 
 FEATURES = FIXTURES / "features"
 INDEX = "features.example/index.html"
@@ -132,7 +141,8 @@ def test_hpke_gives_the_published_vector(page, server):
     }
     info, plain = "Ode on a Grecian Urn", "Beauty is truth, truth beauty"
     script = """const [vector, info, plain] = arguments, { fromHex, toHex, utf8 } = shell;
-        const secret = fromHex("302e020100300506032b656e04220420" + vector.skEm), { subtle } = crypto;
+        const secret = fromHex("302e020100300506032b656e04220420" + vector.skEm);
+        const { subtle } = crypto;
         subtle.generateKey = async () => ({
           privateKey: await subtle.importKey("pkcs8", secret, "X25519", false, ["deriveBits"]),
           publicKey: await subtle.importKey("raw", fromHex(vector.pkEm), "X25519", true, []) });

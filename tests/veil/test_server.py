@@ -1,12 +1,16 @@
+import gzip
+import html
 import json
+import os
+import select
 import signal
 import threading
-from contextlib import suppress
-from pathlib import Path
+from contextlib import ExitStack, suppress
 
 import psutil
 import pytest
 import requests
+from bs4 import BeautifulSoup
 from cryptography.exceptions import InvalidTag
 
 import hushkit
@@ -14,15 +18,17 @@ from hushkit import veil
 from hushkit.common.net.address import Address
 from hushkit.common.net.identity import Identity
 from hushkit.common.net.relay import Relay
+from hushkit.veil.cli.output import as_csv, findings_text
 from hushkit.veil.formats import orders
 from hushkit.veil.formats.blinding import padded_size
 from hushkit.veil.formats.keys import load_private_key
 from hushkit.veil.formats.root import object_hash
 from hushkit.veil.publisher.client import naming_warnings
 from hushkit.veil.server.storage import store
-from tests.support.commands import hushkit_service, run_hushkit
+from tests.support.commands import run_hushkit
+from tests.support.faults import stalled_peer
 from tests.support.waiting import has_ended, wait_until
-from tests.veil.browsing import FIXTURES, Server, numbered_site, write_site
+from tests.veil.browsing import FIXTURES, Server, numbered_site, shown_number, write_site
 from tests.veil.visiting import Visitor, base64url
 
 NAME, OTHER = "harbour.example", "other.example"
@@ -236,9 +242,58 @@ def test_tls_and_replacing_a_publishers_key(tmp_path):
         assert not accepted(server.keys[NAME])
 
 
-def test_the_guides_preview_command():
-    example = Path(__file__).parents[2] / "examples/veil/helpline"
-    flags = ["--name", "lantern.example", "--listen", "127.0.0.1:0"]
-    with hushkit_service("veil", "preview", example, *flags) as (child, url):
-        assert b"Lantern Line" in Visitor(url).load("lantern.example")["/"]
-    assert child.process.returncode == 0
+def test_slow_uploads_without_a_key_do_not_stall_publishing(server, tmp_path):
+    opening = f"POST {orders.ROUTE} HTTP/1.1\r\nHost: a\r\nContent-Length: 100000000\r\n"
+    forged = f"{orders.TICKET_HEADER}: 9999999999.{'0' * 64}\r\n\r\n."
+    with ExitStack() as stack:
+        stalled = [
+            stack.enter_context(stalled_peer(server.url, (opening + forged).encode()))
+            for _ in range(12)
+        ]
+        site = write_site(numbered_site(tmp_path, 9), {"large.bin": os.urandom(1 << 20)})
+        assert server.publish(OTHER, site).uploaded_bytes > 1 << 20
+        assert not select.select(stalled, [], [], 0)[0], "they had to be dropped first"
+
+
+def test_of_two_publishes_at_once_the_later_goes_through(server, tmp_path):
+    sites = [veil.compile_site(numbered_site(tmp_path, n), name=OTHER) for n in (10, 11)]
+    last = veil.usage(OTHER, key=server.keys[OTHER], server=server.url).sequence
+    earlier, later = (
+        signed(server, orders.Publish(last + n, site._root), OTHER)
+        for n, site in enumerate(sites, 1)
+    )
+    send(server, earlier)
+    objects = [sites[1]._objects[digest] for digest in send(server, later)["missing"]]
+    assert "under way" in send(server, earlier)["refusal"]
+    send(server, signed(server, orders.Upload(objects), OTHER))
+    send(server, later)
+    assert shown_number(Visitor(server.url), OTHER) == 11
+
+
+def test_messages_past_a_limit_are_refused(server):
+    visitor = Visitor(server.url)
+    bomb = gzip.compress(bytes(50 << 20), 1)
+    for route in (orders.ROUTE, "/v1/b"):
+        headers = visitor.headers | {"Content-Encoding": "gzip"}
+        assert (
+            "may not be compressed" in requests.post(server.url + route, bomb, headers=headers).text
+        )
+        head = f"POST {route} HTTP/1.1\r\nHost: a\r\nVeil-Key: {headers['Veil-Key']}\r\n"
+        with stalled_peer(server.url, f"{head}Content-Length: {1 << 30}\r\n\r\n".encode()) as peer:
+            assert peer.recv(11) == b"HTTP/1.1 40"
+    assert "does not know" in send(server, bytes(64) + b"\x81\xa1a" * 100_000)["refusal"]
+    for urls in (["https://a/"] * 65, ["a" * 8193]):
+        name = visitor.blind(type="load", site=NAME, urls=urls)
+        assert requests.post(f"{server.url}/v1/b", name, headers=visitor.headers).status_code == 400
+
+
+def test_a_sites_text_stays_text_in_reports(server, tmp_path):
+    references = ["=1+1", "<img src=x onerror=alert(1)>", "a\x1b[2Jb", "a\nindex.html:1: forged"]
+    page = "".join(f'<img src="{html.escape(text)}">' for text in references)
+    site = veil.compile_site(write_site(tmp_path, {"index.html": page}), name=OTHER)
+    cells = [cell.text for cell in BeautifulSoup(site._repr_html_(), "html.parser")("td")]
+    assert set(references) <= set(cells)
+    assert findings_text(site.findings).count("\n") == 4 and "\x1b" not in findings_text(
+        site.findings
+    )
+    assert ",'=1+1," in as_csv(veil.Finding._fields, site.findings)

@@ -26,15 +26,20 @@ from hushkit.veil.audit.browser import (
     wait_for,
 )
 
-_FLAGS = (
-    "--headless",
-    f"--window-size={WINDOW[0]},{WINDOW[1]}",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-    "--no-first-run",
-    "--enable-unsafe-swiftshader",
-)
+
+def launch_flags(profile: Path | str, size: tuple[int, int] = WINDOW) -> list[str]:
+    """For a headless Chromium that fetches nothing of its own accord."""
+    return [
+        "--headless",
+        "--disable-background-networking",
+        "--disable-component-update",
+        "--disable-sync",
+        "--no-first-run",
+        f"--user-data-dir={profile}",
+        f"--window-size={size[0]},{size[1]}",
+        # Chromium refuses to start as root with its sandbox.
+        *(["--no-sandbox"] if os.geteuid() == 0 else []),
+    ]
 
 
 @contextmanager
@@ -55,8 +60,8 @@ class Chromium(Browser):
         options = webdriver.ChromeOptions()
         options.binary_location = require_program("chromium")
         routing = (f"--proxy-server={proxy}", f"--proxy-bypass-list=<-loopback>;{';'.join(direct)}")
-        as_root = ["--no-sandbox"] if os.geteuid() == 0 else []
-        for flag in (*_FLAGS, *routing, *as_root, *flags, f"--user-data-dir={home / 'profile'}"):
+        webgl = "--enable-unsafe-swiftshader"
+        for flag in (*launch_flags(home / "profile"), webgl, *routing, *flags):
             options.add_argument(flag)
         # The driver's own log would be a trace that no visitor's browser leaves.
         options.add_experimental_option("excludeSwitches", ["enable-logging"])

@@ -82,7 +82,11 @@ def compile_html(text: str, references: References) -> str:
 def _with_own_doctype(compiled: str, text: str) -> str:
     """Lexbor writes any doctype as the modern one, which would end an old page's quirks."""
     written, own = _DOCTYPE.match(compiled), _DOCTYPE.match(text)
-    return compiled[: written.start(1)] + own[1] + compiled[written.end() :] if written and own else compiled
+    return (
+        compiled[: written.start(1)] + own[1] + compiled[written.end() :]
+        if written and own
+        else compiled
+    )
 
 
 def _take_base(tree: LexborHTMLParser, references: References) -> LexborNode:

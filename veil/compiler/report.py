@@ -23,7 +23,8 @@ class Finding(NamedTuple):
 
     def __str__(self) -> str:
         subject = f"{self.reference}: " if self.reference else ""
-        return f"{self.file}:{self.line}: {self.kind}: {subject}{self.reason}"
+        text = f"{self.file}:{self.line}: {self.kind}: {subject}{self.reason}"
+        return text.replace("\n", "\\n")
 
 
 def as_html(findings: list[Finding]) -> str:

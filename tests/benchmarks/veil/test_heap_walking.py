@@ -25,5 +25,7 @@ def test_heap_walking(bench, tmp_path):
             shares = [100 * referenced_mebibytes(renderer, SECONDS) / MEBIBYTES for _ in range(3)]
             panel.add("Chromium", label, shares)
             mark()
-    panel.quote("keys", "unmarked", "swapped out from 35% of swap in use, all by 50%", source="§2.7.3")
+    panel.quote(
+        "keys", "unmarked", "swapped out from 35% of swap in use, all by 50%", source="§2.7.3"
+    )
     panel.quote("keys", "marked", "none swapped out up to 75% of swap in use", source="§2.7.3")

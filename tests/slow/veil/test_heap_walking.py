@@ -12,5 +12,7 @@ def test_marked_memory_stays_warm_and_unmarked_does_not(browser, tmp_path):
         unmarked = referenced_mebibytes(renderer, 7)
         mark()
         marked = referenced_mebibytes(renderer, 7)
-    print(f"\n{browser}: of {MEBIBYTES} MiB, {unmarked:.0f} referenced unmarked, {marked:.0f} marked")
+    print(
+        f"\n{browser}: of {MEBIBYTES} MiB, {unmarked:.0f} referenced unmarked, {marked:.0f} marked"
+    )
     assert unmarked < 0.15 * MEBIBYTES and marked > 0.95 * MEBIBYTES

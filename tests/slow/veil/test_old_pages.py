@@ -17,8 +17,8 @@ QUIRKY = {
     "index.html": TABLE,
     "nested.html": f"""<!DOCTYPE HTML PUBLIC "-//W3C//DTD HTML 4.01 Transitional//EN">
         <body style="margin: 20px"><center><form>{TABLE}</form></center>""",
-    "styled.html": """<style>body { font: bold 30px/2 serif } #half { height: 50%; background: teal }
-        </style><h1>Title</h1><div><div id=half></div></div>
+    "styled.html": """<style>body { font: bold 30px/2 serif } #h { height: 50%; background: teal }
+        </style><h1>Title</h1><div><div id=h></div></div>
         <table bgcolor=gold width=100%><tr><td><p>one</p><p>two</p></table>""",
     "modern.html": f"<!-- first --><!DOCTYPE html>{TABLE}",
 }

@@ -20,6 +20,7 @@ from hushkit.veil.formats import orders
 from hushkit.veil.formats.keys import load_private_key
 from hushkit.veil.server.storage.store import open_store
 from tests.support.commands import run_hushkit
+from tests.support.manual import Page
 from tests.support.waiting import wait_until
 from tests.veil.browsing import Server, numbered_site, shown_number, write_site
 from tests.veil.visiting import Visitor
@@ -176,3 +177,19 @@ def test_mistakes_are_explained(pair, s3, tmp_path):
     assert "Make the bucket" in error(url.replace("/veil/", "/absent/"))
     assert "is not the state" in error(f"{url}-unused")
     assert "https://HOST/BUCKET" in error("s3://veil")
+
+
+def test_the_guides_commands_for_several_servers(s3, tmp_path):
+    with Server(tmp_path, "example.org").running() as server:
+        server.publish("example.org", numbered_site(tmp_path / "site", 1))
+    replace = {
+        "/var/lib/veil": server.state,
+        "https://s3.example/bucket/veil": s3.url(tmp_path.name),
+    }
+    replace |= {":7300": ":0", "publisher.key": "example.org.key", "/backup/": "backup/"}
+    page = Page("docs/veil/guide.md", tmp_path, replace=replace)
+    page.run("openssl rand")
+    page.run("copy /var/lib/veil https")
+    with page.start("serve --state https", replace={"--listen": "--workers 2 --listen"}) as child:
+        assert shown_number(Visitor(child.wait_until_listening()), "example.org") == 1
+        assert "sites: 1" in page.run("/backup/shared").stderr

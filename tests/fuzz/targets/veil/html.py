@@ -15,7 +15,7 @@ OUTSIDE = re.compile(r"\s*(https?:|/)", re.IGNORECASE)
 def seeds():
     yield (SITE / "sub/frame.html").read_bytes()
     yield b"""<!doctype html><meta charset=latin1><base href=/sub/><link rel=stylesheet
-        href=../css/main.css><img src=/dot.png srcset="/dot.png 1x, //x.example/b 2x" onload=top.a>
+        href=../css/main.css><img src=/dot.png srcset="/dot.png 1x, //x.example/b 2x" onload=a>
         <form action=/a method=post><textarea>\n\nwords</textarea></form><iframe src=/sub/>"""
     yield b"""<script type=importmap>{"imports":{"a":"/lib/odd.js"},"scopes":{"/":{}}}</script>
         <script type=module>import "a"</script><style>a{background:url(/dot.png)}</style>

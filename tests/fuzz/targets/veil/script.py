@@ -9,9 +9,9 @@ from tests.fuzz.targets.veil._compiling import compile_as
 
 def seeds():
     yield b"location = top.location.href; x = a ? window['location'] : { location }; top != self"
-    yield b'import a from "./odd.js"; export * from "./even.js"; import("./late.js"); a.postMessage(1)'
+    yield b'import a from "./odd.js"; export * from "./even.js"; import("./a"); a.postMessage(1)'
     yield b"var { location: l } = window; function f(location) { return new a.location.B }\nf()"
-    yield b'"use strict"; /* a\nnote */ longerName.someProperty = `text ${/a/g}` + "wo\\x72ds" // end'
+    yield b'"use strict"; /* a\nnote */ longerName.property = `text ${/a/g}` + "wo\\x72ds" // end'
     yield b"for (location in a) location += 1; document.write('<img src=dot.png>'); t`raw words`"
 
 
