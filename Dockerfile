@@ -34,7 +34,8 @@ RUN useradd --create-home --uid 10001 hushkit \
         provider-1 provider-2 provider-3 provider-4 apps veil publisher \
         store-a store-b proxy garbler evaluator
 COPY --from=hushkit /installed /opt/venv
-COPY examples /opt/hushkit/examples
+# Riverbed lets an app change its folder only if the server's user owns it.
+COPY --chown=hushkit examples /opt/hushkit/examples
 COPY testbed /opt/hushkit/testbed
 ENV PATH=/opt/venv/bin:$PATH DASK_CONFIG=/opt/hushkit/testbed/dask.yaml LANG=C.UTF-8
 USER hushkit

@@ -1,7 +1,7 @@
 """Chromium, through Selenium and a chromedriver that we supervise."""
 
 import os
-import re
+import socket
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -42,6 +42,12 @@ def launch_flags(profile: Path | str, size: tuple[int, int] = WINDOW) -> list[st
     ]
 
 
+def _free_port() -> int:
+    """Given port 0 where there is no IPv6, as in a container, chromedriver names no port."""
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return int(probe.getsockname()[1])
+
+
 @contextmanager
 def _translated() -> Iterator[None]:
     try:
@@ -72,15 +78,14 @@ class Chromium(Browser):
             # Chromium binds a socket there, and a socket's path must be short.
             link = Path(stack.enter_context(tempfile.TemporaryDirectory(dir="/tmp")), "t")
             link.symlink_to(environment["TMPDIR"])
-            command = [require_program("chromedriver"), "--port=0"]
+            port = _free_port()
+            command = [require_program("chromedriver"), f"--port={port}"]
             self.child = Child(
                 command, name="chromedriver", env=environment | {"TMPDIR": str(link)}
             )
             stack.enter_context(self.child)
-            started = re.compile(r"successfully on port (\d+)")
-            port = wait_for(lambda: started.search(self.child.log), "chromedriver")
-            assert port is not None
-            url = f"http://127.0.0.1:{port[1]}"
+            wait_for(lambda: "started successfully" in self.child.log, "chromedriver")
+            url = f"http://127.0.0.1:{port}"
             connection = ChromiumRemoteConnection(url, "goog", "chrome", ignore_proxy=True)
             self.driver = webdriver.Remote(connection, options=options)
             self._stack = stack.pop_all()
