@@ -21,4 +21,13 @@ void hk_scan_add_wide(const uint64_t *sheet, size_t words, size_t width, const u
 void hk_scan_sketch(const uint64_t *sheet, size_t rows, size_t width, const uint64_t *weights,
                     const uint8_t *hashes, size_t cells, uint64_t *out);
 
+/* The rest lays out public data, and is not constant-time. Rows begin `stride` bytes apart. */
+
+/* Copy `count` rows of `width` bytes: those at `places`, or the first ones if that is NULL. */
+void hk_rows_copy(uint8_t *target, size_t target_stride, const uint8_t *source, size_t stride,
+                  size_t width, const uint64_t *places, size_t count);
+/* The stable order of fewer than 2^56 rows. `order` and `scratch` each hold `count` words. */
+void hk_rows_order(const uint8_t *rows, size_t stride, size_t width, size_t count, uint64_t *order,
+                   uint64_t *scratch);
+
 #endif

@@ -1,12 +1,13 @@
 """Columns as matrices of big-endian codes, one row for each entry, which sort as the values do."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar, cast
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from hushkit.native.scan.rows import copy_rows, order_rows
 from hushkit.splinter.protocol.catalogue import MAX_COMPARED_BYTES, Coding, bytes_for
 from hushkit.splinter.protocol.values import (
     MAGNITUDE_BITS,
@@ -21,6 +22,8 @@ Matrix = NDArray[np.uint8]
 Places = NDArray[np.intp]
 
 _SAMPLE = 100_000
+_WIDEST_RADIX_SORT = 32  # comparisons mostly stop at the first bytes of longer rows
+_Array = TypeVar("_Array", bound=NDArray[Any])
 
 
 class Coded(NamedTuple):
@@ -88,7 +91,9 @@ def _encode_numbers(ordinals: NDArray[Any], sql_type: str) -> Coded:
         joined = b"".join((ordinal - low + 1).to_bytes(width) for ordinal in ordinals.tolist())
         codes = np.frombuffer(joined, np.uint8).reshape(-1, width)
     else:
-        codes = big_endian(ordinals.astype(np.uint64) - np.uint64((low - 1) % 2**64), width)
+        shifted = ordinals.astype(np.uint64)
+        shifted -= np.uint64((low - 1) % 2**64)
+        codes = beside([big_endian(shifted, width)], len(shifted))
     return Coded(Coding(sql_type, width, str(low)), codes)
 
 
@@ -134,49 +139,35 @@ def words(codes: Matrix) -> NDArray[np.uint64]:
     """Each row as a number in 64-bit words, most significant first."""
     count, width = codes.shape
     padded = np.zeros((count, max(8, width + -width % 8)), np.uint8)
-    _copy(padded[:, padded.shape[1] - width :], codes)
+    copy_rows(padded[:, padded.shape[1] - width :], codes)
     return padded.view(np.uint64).byteswap(inplace=True)
 
 
 def beside(columns: Sequence[Matrix], count: int) -> Matrix:
+    filled = [column for column in columns if column.shape[1]]
+    if len(filled) == 1 and filled[0].flags.c_contiguous:
+        return filled[0]
     joined = np.empty((count, sum(column.shape[1] for column in columns)), np.uint8)
     start = 0
     for column in columns:
-        _copy(joined[:, start : start + column.shape[1]], column)
+        copy_rows(joined[:, start : start + column.shape[1]], column)
         start += column.shape[1]
     return joined
 
 
-def _copy(target: Matrix, source: Matrix) -> None:
-    """Copy each row as one item: numpy is slow over a short last axis."""
-    if source.size:
-        item = f"V{source.shape[1]}"
-        target.view(item)[:] = source.view(item)
-
-
-def _stable_order(numbers: NDArray[np.uint64]) -> Places:
-    """Sort in place with each place in the low bits: several times faster than argsort."""
-    place_bits = len(numbers).bit_length()
-    numbers <<= np.uint64(place_bits)
-    numbers |= np.arange(len(numbers), dtype=np.uint64)
-    numbers.sort()
-    numbers &= np.uint64((1 << place_bits) - 1)
-    return numbers.view(np.intp)
+def take(rows: _Array, places: Places) -> _Array:
+    """`rows[places]`, for a matrix or a vector of numbers."""
+    taken = np.empty((len(places), *rows.shape[1:]), rows.dtype)
+    target, source = (a if a.ndim == 2 else a[:, None].view(np.uint8) for a in (taken, rows))
+    copy_rows(target, source, places)
+    return cast(_Array, taken)
 
 
 def sorting(codes: Matrix) -> Places:
     """The stable order of the rows."""
-    count, width = codes.shape
-    place_bits = count.bit_length()
-    if 8 * width + place_bits <= 64:
-        return _stable_order(words(codes)[:, 0])
-    if width > 32:
+    if codes.shape[1] > _WIDEST_RADIX_SORT:
         return np.argsort(_comparable(codes), kind="stable")
-    order = np.arange(count)
-    step = (64 - place_bits) // 8
-    for end in range(width, 0, -step):
-        order = order[sorting(codes[order, max(0, end - step) : end])]
-    return order
+    return order_rows(codes)
 
 
 def run_starts(codes: Matrix) -> Places:
@@ -194,7 +185,7 @@ def run_lengths(starts: Places, count: int) -> Places:
 def first_of_each(cells: Places, k: int) -> Places:
     """The places of the first `k` copies of each number, in the order of the numbers."""
     loads = np.bincount(cells)
-    order = _stable_order(cells.astype(np.uint64))
+    order = sorting(big_endian(cells, bytes_for(len(loads))))
     taken = np.minimum(loads, k)
     skipped = np.cumsum(loads - taken) - (loads - taken)
     places: Places = np.arange(taken.sum()) + np.repeat(skipped, taken)

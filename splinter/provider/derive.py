@@ -14,6 +14,7 @@ from hushkit.splinter.protocol.catalogue import (
     Catalogue,
     Index,
     Sheet,
+    bytes_for,
 )
 from hushkit.splinter.protocol.shapes import Shape, Top
 from hushkit.splinter.provider.blocks import (
@@ -32,6 +33,7 @@ from hushkit.splinter.provider.columns import (
     run_lengths,
     run_starts,
     sorting,
+    take,
 )
 from hushkit.splinter.provider.entries import Entries, check_size, compute_entries
 from hushkit.splinter.provider.workspace import Workspace
@@ -100,7 +102,7 @@ class _Layout:
 
     def _records(self, rest: list[Matrix], order: Places) -> Matrix:
         present = np.ones((self.count, 1), np.uint8)
-        return np.take(beside([present, self.keys, self.groups, *rest], self.count), order, axis=0)
+        return take(beside([present, self.keys, self.groups, *rest], self.count), order)
 
     def _index_by_key(self, records: Matrix, key_bytes: int, room: int) -> Index:
         block_of = whole_key_blocks(records, key_bytes, room)
@@ -112,7 +114,7 @@ class _Layout:
         if not self.groups.shape[1]:
             return self.groups[:1], numbers
         order = sorting(self.groups)
-        starts = run_starts(self.groups[order])
+        starts = run_starts(take(self.groups, order))
         numbers[order] = np.repeat(np.arange(len(starts)), run_lengths(starts, self.count))
         return self.groups[order[starts]], numbers
 
@@ -130,10 +132,12 @@ class _Layout:
         summary[:, :, 0] = 1
         start = 1 + self.key_bytes + groups.shape[1]
         summary[:, :, 1 + self.key_bytes : start] = groups
-        cells = (block_of + 1) * len(groups) + (group_of[order] if len(groups) > 1 else 0)
+        cells = block_of
+        if len(groups) > 1:
+            cells = block_of * len(groups) + take(group_of, order)
         for sums, field in pairs:
             before = np.zeros((len(summary) + 1, len(groups)), np.int64)
-            np.add.at(before.ravel(), cells, sums[order])
+            np.add.at(before[1:].ravel(), cells, take(sums, order))
             running = big_endian(before.cumsum(axis=0)[:-1].ravel(), field.width)
             summary[:, :, start : start + field.width] = running.reshape(
                 len(summary), len(groups), field.width
@@ -157,15 +161,15 @@ class _Layout:
 
     def lay_out_top(self, top: Top) -> Catalogue:
         ranking = self._ranking(top)
-        ranks = sorting(self.keys[ranking])
-        order = ranking[ranks]
+        ranks = sorting(take(self.keys, ranking))
+        order = take(ranking, ranks)
         records = self._records([column.codes for column in self.entries.values], order)
         if self.shape.ranged:
             return self._lay_out_aligned(records, order, ranks, top.count or 1)
         if not top.searchable:
             return self._catalogue(self._index_by_key(records, self.key_bytes, self.room))
         catalogue = self._catalogue(self._index_by_key(records, self.key_bytes, self.room // 2))
-        digits = self._lay_out_digits(self.keys[order], ranks)
+        digits = self._lay_out_digits(take(self.keys, order), ranks)
         self.sheets.new(max(1, self.count), records.shape[1])[: self.count, : records.shape[1]] = (
             records
         )
@@ -178,9 +182,8 @@ class _Layout:
         block_of = np.arange(self.count) // capacity
         index = self.sheets.add_index(records, self.key_bytes, block_of, self.room)
         last_block = int(block_of.max(initial=0))
-        group_of = group_of[order] if len(groups) > 1 else group_of
-        kept = np.empty_like(ranks)
-        kept[ranks] = np.arange(self.count)
+        group_of = take(group_of, order) if len(groups) > 1 else group_of
+        kept = sorting(big_endian(ranks, bytes_for(self.count)))  # the entries, best first
         aligned = []
         # The last block is never wholly inside a range's two end blocks.
         for level in range(last_block.bit_length()):
@@ -210,7 +213,7 @@ class _Layout:
                 big_endian(run_lengths(starts, self.count), POSITION_BYTES),
                 big_endian(starts, POSITION_BYTES),
             ]
-            records = beside(parts, len(starts))[sorting(parts[1])]
+            records = take(beside(parts, len(starts)), sorting(parts[1]))
             room = self.room // (2 * levels)
             indexes.append(self._index_by_key(records, POSITION_BYTES + self.key_bytes, room))
         return tuple(indexes)

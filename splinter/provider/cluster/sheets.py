@@ -10,10 +10,9 @@ from hushkit.splinter.protocol import messages
 from hushkit.splinter.protocol.messages import Read
 from hushkit.splinter.provider.answers import add_up, plan_answers
 from hushkit.splinter.provider.blocks import Stretch
-from hushkit.splinter.provider.cluster.workers import Call, Shard, Workers
+from hushkit.splinter.provider.cluster.workers import SILENCE_SECONDS, Call, Shard, Workers
 from hushkit.splinter.provider.derive import DerivedTable
 
-ANSWER_SECONDS = 120
 # A further thread of a worker pays for its task only on a shard of about this size.
 _SHARD_BYTES = 32 << 20
 
@@ -49,7 +48,7 @@ def scan(workers: Workers, reads: Sequence[Read], tables: Sequence[DerivedTable]
         calls += [Call([shard], (encoded,)) for shard in shards]
         places += [own] * len(shards)
     totals: dict[int, Words] = {}
-    answers = workers.run(_scan_shard, calls, seconds=ANSWER_SECONDS, urgent=True)
+    answers = workers.run(_scan_shard, calls, seconds=SILENCE_SECONDS, urgent=True)
     for own, sums in zip(places, answers, strict=True):
         for place, part in zip(own, sums, strict=True):
             earlier = [totals[place]] if place in totals else []

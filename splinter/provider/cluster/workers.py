@@ -4,6 +4,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from importlib.metadata import version
 from typing import Any, NamedTuple, TypeVar
 from urllib.parse import urlsplit
@@ -13,6 +14,7 @@ from hushkit.common.net.address import is_loopback
 from hushkit.common.net.cluster import open_cluster
 from hushkit.splinter.provider.errors import BusyError, LostShardError
 
+SILENCE_SECONDS = 120
 _POLL_SECONDS = 0.5
 _ABSENCE_SECONDS = 20  # time enough for Dask to restart a worker
 
@@ -73,6 +75,12 @@ def _noticing_loss() -> Iterator[None]:
         raise LostShardError from error
 
 
+def _transfer(client: Any, method: Any, *arguments: object, **options: object) -> Any:
+    """Left to itself, Dask would wait for ever on a worker that has fallen silent."""
+    transfer = partial(method, *arguments, asynchronous=True, **options)
+    return client.sync(transfer, callback_timeout=SILENCE_SECONDS)
+
+
 class Workers:
     def __init__(self, address: str) -> None:
         _check_encrypted(address)
@@ -121,9 +129,9 @@ class Workers:
 
     def place(self, value: object, worker: Worker) -> Shard:
         with _noticing_loss():
-            [future] = self._client().scatter(
-                [value], workers=[worker.address], direct=True, hash=False, timeout=_POLL_SECONDS
-            )
+            client = self._client()
+            options = {"direct": True, "hash": False, "timeout": _POLL_SECONDS}
+            [future] = _transfer(client, client.scatter, [value], [worker.address], **options)
         return Shard(worker.address, future)
 
     def holds(self, shard: Shard) -> bool:
@@ -158,7 +166,7 @@ class Workers:
         for call, future in zip(calls, futures, strict=True):
             with _noticing_loss():
                 self._await(future, call.shards[0].address, deadline)
-                result = client.gather(future, direct=True)
+                result = _transfer(client, client.gather, future, direct=True)
             if isinstance(result, Error):
                 raise result
             yield result

@@ -41,7 +41,6 @@ def test_a_deployment_outlives_its_workers(tmp_path):
 
         def kill_during(sql, parameters):
             """Stop a worker, so that the query's task is surely there when it dies."""
-            wait_until(lambda: len(scheduler.workers) == 2)
             busiest = max(scheduler.workers.values(), key=lambda worker: len(worker.has_what))
             victim = psutil.Process(cluster.workers[busiest.name].pid)
             victim.suspend()
@@ -54,6 +53,9 @@ def test_a_deployment_outlives_its_workers(tmp_path):
 
         assert db.execute(TOTAL, [10, 40009]).fetchall() == [(40000,)]
         assert kill_during(TOTAL, [10, 30009]) == [(30000,)], "in a lookup"
+        wait_until(lambda: len(scheduler.workers) == 2)
+        assert db.execute("SELECT count(*) FROM t").fetchall() == [(50000,)]
+        assert all(worker.has_what for worker in scheduler.workers.values()), "the new one too"
         assert kill_during("SELECT max(k) FROM t WHERE x = ?", [1]) == [(49999,)], "in a build"
         assert "rebuilding" in spread.log
 
