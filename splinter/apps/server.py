@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Collection
 from importlib import resources
 from pathlib import PurePath
+from string import Template
 from typing import Protocol
 from urllib.parse import urlsplit
 
@@ -17,10 +18,12 @@ from hushkit import splinter
 from hushkit.common.errors import Error, UsageError
 from hushkit.common.net.address import is_loopback
 from hushkit.splinter.apps.asking import Asker
+from hushkit.splinter.apps.packing import malformed
 
 MAX_REQUEST_BYTES = 16 << 10
+BODY_SECONDS = 60
 _PAGES = resources.files(__package__) / "pages"
-_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
+_TYPES = {".css": "text/css", ".js": "text/javascript"}
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; "
     "connect-src 'self'; img-src data:; base-uri 'none'; form-action 'none'; "
@@ -84,8 +87,10 @@ class Backend:
             asker, started = Asker(self._database), time.perf_counter()
             try:
                 answer = self._application.search(asker, request)
-            except (msgspec.DecodeError, UnicodeError) as error:
+            except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
                 raise UsageError(f"the search is malformed: {error}") from error
+            except (TypeError, ValueError, IndexError) as error:  # such as NULL for a latitude
+                raise malformed() from error
             seconds = time.perf_counter() - started
             reply = {"answer": answer, "exchanges": asker.exchanges, "seconds": seconds}
             return msgspec.json.encode(reply)
@@ -127,11 +132,28 @@ async def _reply(work: Callable[[], bytes]) -> web.Response:
         return web.Response(status=400 if isinstance(error, UsageError) else 502, text=str(error))
 
 
+def _page(name: str) -> str:
+    """The shared frame around an application's own parts. None of it comes from data."""
+
+    def read(part: str) -> str:
+        return (_PAGES / f"{part}.html").read_text("utf-8")
+
+    body, hidden = Template(read(name)).substitute(map=read("map")).split("<!-- hidden -->")
+    return Template(read("frame")).substitute(
+        name=name, title=name.title(), body=body, hidden=hidden
+    )
+
+
 def build_site(backend: Backend, origins: Collection[str]) -> web.Application:
     files = {file.name: file for file in _PAGES.iterdir() if PurePath(file.name).suffix in _TYPES}
 
-    async def page(request: web.Request) -> web.Response:
-        name = request.match_info.get("name", f"{backend.name}.html")
+    html = _page(backend.name)
+
+    async def page(_request: web.Request) -> web.Response:
+        return web.Response(text=html, content_type="text/html")
+
+    async def asset(request: web.Request) -> web.Response:
+        name = request.match_info["name"]
         if name not in files:
             raise web.HTTPNotFound
         kind = _TYPES[PurePath(name).suffix]
@@ -144,13 +166,21 @@ def build_site(backend: Backend, origins: Collection[str]) -> web.Application:
         # No form can send this type, and no other site's script without asking first.
         if request.content_type != "application/json":
             raise web.HTTPUnsupportedMediaType
-        body = await request.read()
+        try:
+            async with asyncio.timeout(BODY_SECONDS):
+                body = await request.read()
+        except TimeoutError:
+            raise web.HTTPRequestTimeout from None
         return await _reply(lambda: backend.search(request.query.get("version", ""), body))
 
-    site = web.Application(middlewares=[_guard(origins)], client_max_size=MAX_REQUEST_BYTES)
+    site = web.Application(
+        middlewares=[_guard(origins)],
+        client_max_size=MAX_REQUEST_BYTES,
+        handler_args={"auto_decompress": False},
+    )
     site.on_response_prepare.append(_add_headers)
     site.router.add_get("/", page)
-    site.router.add_get(r"/pages/{name:\w+\.(?:js|css)}", page)
+    site.router.add_get(r"/pages/{name:\w+\.(?:js|css)}", asset)
     site.router.add_post("/start", start)
     site.router.add_post("/search", search)
     return site
