@@ -11,8 +11,9 @@ from urllib.parse import urlsplit
 
 from hushkit.common.errors import UsageError
 from hushkit.common.net.tls import checked_url, client_context
+from hushkit.splinter.client import display
 from hushkit.splinter.client.directory import named_twice
-from hushkit.splinter.client.errors import InterfaceError
+from hushkit.splinter.client.errors import InterfaceError, ProgrammingError
 from hushkit.splinter.client.explaining import Explanation, explain
 from hushkit.splinter.client.finishing import Result, Row
 from hushkit.splinter.client.frames import to_frame
@@ -33,6 +34,16 @@ class Table:
     columns: dict[str, str]
     rows: int
     version: str
+
+    def _repr_html_(self) -> str:
+        title = f"{self.name}: {display.counted(self.rows, 'row')}, version {self.version[:12]}"
+        columns = display.table(["column", "type"], self.columns.items())
+        return display.block(display.paragraph(title), columns)
+
+
+class _Tables(list[Table]):
+    def _repr_html_(self) -> str:
+        return "".join(table._repr_html_() for table in self)
 
 
 class Cursor:
@@ -65,6 +76,8 @@ class Cursor:
     def executemany(self, sql: str, parameter_sets: Iterable[Sequence[object]]) -> Self:
         """Run `sql` for each set, in shared round trips. `nextset` moves to the next result."""
         self._load([], None)
+        if not isinstance(parameter_sets, Iterable):
+            raise ProgrammingError("executemany takes a sequence of sequences, such as [[1], [2]]")
         return self._load(*self._session().execute([(sql, each) for each in parameter_sets]))
 
     @property
@@ -122,7 +135,32 @@ class Cursor:
         self._results.clear()
 
     def __iter__(self) -> Iterator[Row]:
-        return iter(self.fetchone, None)
+        return self
+
+    def __next__(self) -> Row:
+        if (row := self.fetchone()) is None:
+            raise StopIteration
+        return row
+
+    def __repr__(self) -> str:
+        """Without the answer, which is private: a repr may end up in a log."""
+        held = display.counted(self.rowcount, "row") if self._results else "no result"
+        return f"<splinter.Cursor: {held}>"
+
+    def _repr_html_(self) -> str | None:
+        """The current result from its start. Showing it fetches nothing."""
+        if not self._results:
+            return None
+        names, _, rows = self._results[0]
+        facts = [display.counted(len(rows), "row")]
+        if len(rows) > display.SHOWN_ROWS:
+            facts[0] = f"The first {display.SHOWN_ROWS} of {facts[0]}"
+        if later := len(self._results) - 1:
+            facts.append(f"{display.counted(later, 'more result')} after nextset()")
+        traffic = sum(self.stats.bytes_sent + self.stats.bytes_received)
+        facts += [display.counted(self.stats.rounds, "round"), f"{traffic:,} bytes in all"]
+        shown = display.table(names, rows[: display.SHOWN_ROWS])
+        return display.block(shown, display.paragraph(" · ".join(facts)))
 
     def __enter__(self) -> Self:
         return self
@@ -169,10 +207,10 @@ class Connection:
 
     def tables(self) -> list[Table]:
         """The tables that all providers hold, each in the newest version that they share."""
-        return [
+        return _Tables(
             Table(table.name, {c.name: c.type for c in table.columns}, table.rows, table.version)
             for table in self._session.tables()
-        ]
+        )
 
     def commit(self) -> None:
         """Does nothing: the data is read-only."""
@@ -184,6 +222,10 @@ class Connection:
 
     def close(self) -> None:
         self._owned.close()
+
+    def __repr__(self) -> str:
+        state = ", closed" * self._session.closed
+        return f"<splinter.Connection to {', '.join(self.providers)}{state}>"
 
     def __enter__(self) -> Self:
         return self

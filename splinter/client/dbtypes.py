@@ -17,11 +17,14 @@ def TimeFromTicks(ticks: float) -> datetime.time:  # noqa: N802
 
 
 class _Types:
-    def __init__(self, *families: Family) -> None:
+    def __init__(self, *families: Family, others: tuple[str, ...] = ()) -> None:
         self._families = families
+        self._others = others
 
     def __eq__(self, other: object) -> bool:
-        return other is self or (isinstance(other, str) and family_of(other) in self._families)
+        if not isinstance(other, str):
+            return other is self
+        return family_of(other) in self._families or other in self._others
 
     def __hash__(self) -> int:
         return hash(self._families)
@@ -30,5 +33,5 @@ class _Types:
 STRING = _Types(Family.TEXT)
 BINARY = _Types(Family.BLOB)
 NUMBER = _Types(*NUMBERS)
-DATETIME = _Types(Family.DATE, Family.TIME, Family.TIMESTAMP)
+DATETIME = _Types(Family.DATE, Family.TIME, Family.TIMESTAMP, others=("INTERVAL",))
 ROWID = _Types()

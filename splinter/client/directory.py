@@ -8,10 +8,11 @@ from hushkit.common.errors import PeerError
 from hushkit.splinter.client.codes import Layout
 from hushkit.splinter.client.errors import IntegrityError, InterfaceError, NoSharedVersionError
 from hushkit.splinter.client.transport import Link, exchange
+from hushkit.splinter.client.vetting import is_sound
 from hushkit.splinter.protocol import messages
 from hushkit.splinter.protocol.catalogue import Catalogue
 from hushkit.splinter.protocol.messages import CatalogueRequest, Derived, Listing, Table
-from hushkit.splinter.protocol.shapes import CATALOGUE_BYTES
+from hushkit.splinter.protocol.shapes import CATALOGUE_BYTES, Shape
 
 MAX_LISTING_BYTES = 16 << 20
 _KEPT_LAYOUTS = 256
@@ -111,10 +112,16 @@ class Directory:
                     f"providers {first.url} and {link.url} derive different tables",
                     hint="One is faulty or lying, or their releases of Hushkit or DuckDB differ.",
                 )
-        return [
-            Layout(name, digest, _decode(first, catalogue, Catalogue))
-            for name, digest, catalogue in zip(names, digests, encoded, strict=True)
-        ]
+        layouts = []
+        for name, digest, body in zip(names, digests, encoded, strict=True):
+            catalogue = _decode(first, body, Catalogue)
+            if not is_sound(catalogue, messages.decode(name.shape, Shape)):
+                raise IntegrityError(
+                    "the providers' catalogue does not fit the query",
+                    hint="All of them are faulty or lying.",
+                )
+            layouts.append(Layout(name, digest, catalogue))
+        return layouts
 
 
 def named_twice(first: str, second: str) -> InterfaceError:

@@ -2,9 +2,11 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from textwrap import dedent
 from typing import Any
 
 from hushkit.common.console.sizes import format_size
+from hushkit.splinter.client.display import block, paragraph, text
 from hushkit.splinter.client.session import Session, Stats
 from hushkit.splinter.client.translation import display
 from hushkit.splinter.protocol.expressions import TRUE, Node
@@ -39,6 +41,14 @@ class Explanation:
 
     def _repr_pretty_(self, printer: Any, _cycle: bool) -> None:
         printer.text(str(self))
+
+    def _repr_html_(self) -> str:
+        return block(
+            paragraph("Each provider sees:"),
+            *(f"<pre>{text(dedent(shape).strip())}</pre>" for shape in self.seen),
+            paragraph("None sees the secret values or the answer."),
+            self.stats._repr_html_() if self.stats else "",
+        )
 
 
 def explain(

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from hushkit.splinter.client import retrieval, search
 from hushkit.splinter.client.codes import Interval, Layout
+from hushkit.splinter.client.errors import NotSupportedError
 from hushkit.splinter.client.query import Term
 from hushkit.splinter.client.ranges import NOTHING
 from hushkit.splinter.client.retrieval import Protocol
@@ -54,7 +55,13 @@ def blank_results(ask: Ask) -> list[bytes]:
     """Results as if every sheet were empty. Traffic is the same as with real ones."""
     if ask.kind == Kind.SKETCH:
         return [b""]
-    return [bytes(ask.span * ask.layout.catalogue.sheets[ask.sheet].width)] * len(ask.targets)
+    size = ask.span * ask.layout.catalogue.sheets[ask.sheet].width
+    if size > messages.MAX_RESPONSE_BYTES:
+        raise NotSupportedError(
+            "the query is too costly: one lookup would pass the limit on an answer's size",
+            hint="Use fewer groups or rows, or narrow it with PUBLIC(...).",
+        )
+    return [bytes(size)] * len(ask.targets)
 
 
 def _price(protocol: Protocol, sharing: Sharing) -> int:

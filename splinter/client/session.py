@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple, TypeVar
 
-from hushkit.splinter.client import planning
+from hushkit.splinter.client import display, planning
 from hushkit.splinter.client.codes import Interval, Layout
 from hushkit.splinter.client.directory import Directory
 from hushkit.splinter.client.errors import (
@@ -44,6 +44,15 @@ class Stats:
     bytes_sent: tuple[int, ...]
     bytes_received: tuple[int, ...]
     catalogue_bytes: int = 0
+
+    def _repr_html_(self) -> str:
+        sizes = enumerate(zip(self.bytes_sent, self.bytes_received, strict=True), 1)
+        rows = [(number, f"{sent:,}", f"{received:,}") for number, (sent, received) in sizes]
+        words = display.counted(self.rounds, "round")
+        if self.catalogue_bytes:
+            words += f", after one for a catalogue of {self.catalogue_bytes:,} bytes"
+        traffic = display.table(["provider", "bytes sent", "bytes received"], rows)
+        return display.block(traffic, display.paragraph(words))
 
 
 class Bound(NamedTuple):

@@ -29,6 +29,9 @@ from hushkit.splinter.protocol.messages import Column, Table
 from hushkit.splinter.protocol.shapes import Source
 
 MAX_SOURCES = 8
+# An alias, BETWEEN and CASE each copy an expression, and copies of copies grow exponentially.
+_FREE_NODES = 20_000
+_MOST_GROWTH = 8
 
 _OPERATORS: dict[type, str] = {
     exp.Add: "+",
@@ -148,6 +151,7 @@ class Scope:
         self.visible: list[tuple[str, Node]] = []
         self.aliases: dict[str, Node] = {}
         self._known = tables
+        self._nodes_left = _FREE_NODES + _MOST_GROWTH * sum(1 for _ in select.walk())
         if from_clause := select.args.get("from_"):
             self.visible += self._open(from_clause.this)
         elif len(tables) == 1 and select.find(exp.Column, exp.Star):
@@ -221,7 +225,16 @@ class Scope:
         columns = self.tables[node.source].columns if node.op == "column" else ()
         return next((column for column in columns if column.name == node.text), None)
 
+    def _spend(self, nodes: int) -> None:
+        self._nodes_left -= nodes
+        if self._nodes_left < 0:
+            raise NotSupportedError(
+                "the query grows too large when its aliases, BETWEENs and CASEs are written out",
+                hint="Nest fewer of them, or add the value to the table as a column.",
+            )
+
     def translate(self, tree: exp.Expr) -> Node:
+        self._spend(1)
         if operator := _OPERATORS.get(type(tree)):
             return self._node(operator, tree.this, tree.expression)
         if type(tree) in _CALLS:
@@ -247,6 +260,7 @@ class Scope:
                 name, columns = tree.name.lower(), self.columns_of(tree.table)
                 aliased = not tree.table and name in self.aliases
                 if aliased and all(column.lower() != name for column, _ in columns):
+                    self._spend(sum(1 for _ in walk(self.aliases[name])))
                     return self.aliases[name]
                 return self._find(tree.name, columns, quoted=quoted)
             case exp.Literal():
