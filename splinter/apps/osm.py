@@ -1,6 +1,7 @@
 """Read OpenStreetMap's PBF files."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import resources
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 import osmium
 
 from hushkit.common.errors import UsageError
+from hushkit.splinter.apps.pbf import check_strings
 
 CREDIT = (
     "© OpenStreetMap contributors, under the Open Database Licence (openstreetmap.org/copyright)"
@@ -28,18 +30,25 @@ def is_pbf(path: Path) -> bool:
         return stream.read(15)[6:] == b"OSMHeader"
 
 
-def tagged(path: Path, *keys: str, areas: bool = False) -> Iterator[Any]:
-    """The objects with one of `keys`. Each is valid only until the next."""
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Put this around any use of `tagged`. Strings are decoded, and can fail, as they are used."""
     try:
-        reader = osmium.FileProcessor(osmium.io.File(str(path.resolve()), "pbf")).with_locations()
-        if areas:
-            reader = reader.with_areas()
-        yield from reader.with_filter(osmium.filter.KeyFilter(*keys))
-    except RuntimeError as error:
+        check_strings(path)
+        yield
+    except (RuntimeError, ValueError, IndexError, OSError) as error:
         raise UsageError(
             f"{path}: it cannot be read as an OpenStreetMap PBF file: {error}",
             hint="It may be cut short; download it again.",
         ) from error
+
+
+def tagged(path: Path, *keys: str, areas: bool = False) -> Iterator[Any]:
+    """The objects with one of `keys`. Each is valid only until the next."""
+    reader = osmium.FileProcessor(osmium.io.File(str(path.resolve()), "pbf")).with_locations()
+    if areas:
+        reader = reader.with_areas()
+    yield from reader.with_filter(osmium.filter.KeyFilter(*keys))
 
 
 def point(location: Any) -> Point:

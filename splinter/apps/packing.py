@@ -29,7 +29,7 @@ def unpack(data: bytes, kind: type[_Value]) -> _Value:
     try:
         plain = zlib.decompressobj().decompress(data, MAX_UNPACKED_BYTES)
         return msgspec.msgpack.decode(plain, type=kind)
-    except (zlib.error, msgspec.MsgspecError, TypeError) as error:
+    except (zlib.error, msgspec.MsgspecError, TypeError, UnicodeError, RecursionError) as error:
         raise malformed() from error
 
 

@@ -17,11 +17,12 @@ from hushkit.splinter.provider.service import Provider
 class Running:
     """Set `alter` to a function of a request's path and the answer, to make the provider lie."""
 
-    def __init__(self, tables, limits, workers=None):
+    def __init__(self, tables, limits, workers=None, observed=True):
         self.tables = dict(tables)
         self.library = Library(self.tables, ReadOptions(), limits, workers=workers)
         self.app = Provider(self.library).app
-        self.app.middlewares.append(self._observe)
+        if observed:  # which reads each request to its end
+            self.app.middlewares.append(self._observe)
         self.requests = []
         self.alter = None
         self.url = None
@@ -43,10 +44,12 @@ class Running:
 
 
 @contextmanager
-def running(tables, count=2, *, workers=None, **limits):
+def running(tables, count=2, *, workers=None, observed=True, **limits):
     """The first provider runs on `workers`, if they are given."""
     limits = Limits(**{"threads": 2, "requests_per_second": 0, **limits})
-    providers = [Running(tables, limits, None if place else workers) for place in range(count)]
+    providers = [
+        Running(tables, limits, None if place else workers, observed) for place in range(count)
+    ]
     loop, stack = asyncio.new_event_loop(), AsyncExitStack()
     for provider in providers:
         listener = open_listener(Address("127.0.0.1", 0), encrypted=False)

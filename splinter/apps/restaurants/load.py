@@ -32,7 +32,7 @@ def load(
         places, usual_credit = read_table(database, path, options)
         backdrop = [_dots(places)]
     else:
-        with resources.as_file(osm.SAMPLE) as sample:
+        with resources.as_file(osm.SAMPLE) as sample, osm.reading(path or sample):
             places, backdrop = read_osm(path or sample), read_backdrop(path or sample)
         usual_credit, backdrop = osm.CREDIT, backdrop or [_dots(places)]
     generated = "" if path else _generate_stars(places)

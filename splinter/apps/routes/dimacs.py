@@ -3,6 +3,7 @@
 import hashlib
 from array import array
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ from hushkit.native.roads.network import MAX_WEIGHT
 from hushkit.splinter.apps.inputs import unpacked
 from hushkit.splinter.apps.routes.graph import MAX_NODES, Graph, Numbers
 
+MAX_LINE = 1 << 16
 _HEAVIEST_GENERATED = 1000
 _FARTHEST = 1 << 40
 _HEADERS = "'p sp NODES ARCS' or 'p tw NODES EDGES'"
@@ -26,7 +28,9 @@ class _Lines:
 
     def __iter__(self) -> Iterator[list[str]]:
         with unpacked(self._path) as plain, plain.open(encoding="utf-8-sig", errors="replace") as f:
-            for self._number, line in enumerate(f, 1):
+            for self._number, line in enumerate(iter(partial(f.readline, MAX_LINE + 1), ""), 1):
+                if len(line) > MAX_LINE:
+                    raise self.error(f"a line has at most {MAX_LINE:,} characters")
                 words = line.split()
                 if words and not words[0].startswith("c"):
                     yield words
@@ -36,7 +40,8 @@ class _Lines:
 
     def integer(self, word: str, meaning: str, low: int, high: int) -> int:
         try:
-            if low <= (value := int(word)) <= high:
+            # int() also takes 1_0, and the digits of other scripts.
+            if word.isascii() and "_" not in word and low <= (value := int(word)) <= high:
                 return value
         except ValueError:
             pass

@@ -56,6 +56,11 @@ def _directions(tags: Any) -> tuple[bool, bool]:
 
 
 def read_streets(path: Path) -> Graph:
+    with osm.reading(path):
+        return _read(path)
+
+
+def _read(path: Path) -> Graph:
     numbers: dict[int, int] = {}
     points, ends, speeds = array("q"), array("q"), array("d")
     for way in osm.tagged(path, "highway"):

@@ -1,0 +1,26 @@
+"""Shapes as a provider reads them: each is refused, or gives a catalogue that clients accept."""
+
+from hushkit import Error
+from hushkit.splinter.client.vetting import is_sound
+from hushkit.splinter.protocol import messages
+from hushkit.splinter.protocol.messages import Derived
+from hushkit.splinter.protocol.shapes import Shape
+from tests.fuzz.targets.splinter import _direct
+
+
+def seeds():
+    return [name.shape for name in _direct.derived_names()]
+
+
+def check(data):
+    library = _direct.library()
+    try:
+        shape = messages.decode(data, Shape)
+        version = library.held.snapshots[0].tables["t"].version
+        table = library.build(Derived(data, (version,) * len(shape.sources)))
+    except Error as error:
+        assert "Parser Error" not in error.message, "no text of a client's may become SQL"
+        return
+    assert messages.encode(shape) == data
+    assert len(table.encoded) <= shape.catalogue_bytes
+    assert is_sound(table.catalogue, shape)
