@@ -8,16 +8,24 @@ RUN apt-get update && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-ins
         swtpm swtpm-tools tpm2-tools \
     && rm -rf /var/lib/apt/lists/*
 
-FROM system AS dependencies
+FROM system AS tools
 RUN apt-get update && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends \
         gcc libc6-dev python3-dev python3-venv
 WORKDIR /source
 ENV UV_NO_CACHE=1 VIRTUAL_ENV=/opt/venv PATH=/opt/uv/bin:$PATH
-COPY pyproject.toml requirements.lock ./
-RUN python3 -m venv /opt/uv && pip install --quiet --constraint requirements.lock uv \
-    && uv venv --python /usr/bin/python3 /opt/venv \
-    && uv pip install --quiet --compile-bytecode --all-extras \
-        --constraints requirements.lock --requirements pyproject.toml
+COPY requirements.lock .
+RUN python3 -m venv /opt/uv && pip install --quiet --constraint requirements.lock uv
+
+# The lock also pins the development tools, which the image leaves out.
+FROM tools AS pins
+COPY pyproject.toml .
+RUN uv pip compile --quiet --python /usr/bin/python3 --all-extras --no-annotate --no-header \
+        --constraints requirements.lock pyproject.toml --output-file /pins.txt
+
+FROM tools AS dependencies
+COPY --from=pins /pins.txt .
+RUN uv venv --quiet --python /usr/bin/python3 /opt/venv \
+    && uv pip install --quiet --compile-bytecode --requirements pins.txt
 
 # Apart from its dependencies, so that a change to the source makes one small layer.
 FROM dependencies AS hushkit
