@@ -19,7 +19,7 @@ def seeds():
         <form action=/a method=post><textarea>\n\nwords</textarea></form><iframe src=/sub/>"""
     yield b"""<script type=importmap>{"imports":{"a":"/lib/odd.js"},"scopes":{"/":{}}}</script>
         <script type=module>import "a"</script><style>a{background:url(/dot.png)}</style>
-        <meta http-equiv=refresh content="0;url=http://x.example"><a href="javascript:location=1">"""
+        <meta http-equiv=refresh content="0;url=//x.example"><a href="javascript:location=1">"""
     yield b"""<svg><style>a>b{}</style><image href="/dot.png"/><foreignObject><p title="a&quot;b">x
         </svg><template><video poster=/dot.png></video></template><noscript><img src=/a></noscript>
         <table><td><pre>\n\nlonger words &amp; more</pre><math><mi><b>a</table><!-- note -->"""
