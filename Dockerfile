@@ -44,6 +44,7 @@ RUN useradd --create-home --uid 10001 hushkit \
 COPY --from=hushkit /installed /opt/venv
 # Riverbed lets an app change its folder only if the server's user owns it.
 COPY --chown=hushkit examples /opt/hushkit/examples
+COPY hushkit/demo/site /opt/hushkit/helpline
 COPY testbed /opt/hushkit/testbed
 ENV PATH=/opt/venv/bin:$PATH DASK_CONFIG=/opt/hushkit/testbed/dask.yaml LANG=C.UTF-8
 USER hushkit

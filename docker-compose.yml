@@ -177,7 +177,7 @@ services:
   remote:
     <<: [*sandboxing, *service]
     command: >-
-      hushkit veil remote examples/veil/helpline --name hidden.example $$PUBLISH $$LISTEN $$TRUST
+      hushkit veil remote helpline --name hidden.example $$PUBLISH $$LISTEN $$TRUST
       --public-url https://remote:7000 --description "'A help line, sent as pictures'"
     shm_size: 512m
     volumes: *publisher

@@ -17,8 +17,8 @@ from hushkit.veil.audit.visitor import PlainVisitor, VeilVisitor, Visitor
 from testbed.demo.calls import url_of
 from testbed.layout import AUTHORITY
 
-HELP_LINE = Path("examples/veil/helpline")
-TITLES = ("Someone to talk to", "Your desk")
+HELP_LINE = Path("helpline")
+TITLES = ("Lanternfish Helpline", "Your desk")
 TIP_LINES = {"desk.example": "the server's forwarding", "tips.example": "its own gateway"}
 NAMES = ("lantern.example", "hidden.example", *TIP_LINES)
 MOST_PIXELS_CHANGED = 0.02
