@@ -13,6 +13,8 @@ from hushkit.common.net.lifecycle import run_until_stopped
 from hushkit.common.net.tls import ServerTls
 
 DRAIN_SECONDS = 3.0
+# Until a request's head is whole. Longer than reverse proxies usually keep an idle connection.
+IDLE_SECONDS = 120.0
 
 
 def _without_request_data(record: logging.LogRecord) -> bool:
@@ -44,7 +46,13 @@ async def serving(
 ) -> AsyncIterator[str]:
     """Serve `app` and `/healthz` for the length of the block, and yield the URL."""
     app.router.add_get("/healthz", _healthz)
-    runner = web.AppRunner(app, access_log=None, logger=_logger, shutdown_timeout=DRAIN_SECONDS)
+    runner = web.AppRunner(
+        app,
+        access_log=None,
+        logger=_logger,
+        shutdown_timeout=DRAIN_SECONDS,
+        keepalive_timeout=IDLE_SECONDS,
+    )
     await runner.setup()
     try:
         context = tls.context if tls else None

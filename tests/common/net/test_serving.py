@@ -1,3 +1,4 @@
+import asyncio
 import signal
 import socket
 import sys
@@ -5,9 +6,11 @@ from urllib.parse import urlsplit
 
 import pytest
 import requests
+from aiohttp import web
 
 from hushkit import UsageError
 from hushkit.common.host.children import Child
+from hushkit.common.net import serving
 from hushkit.common.net.address import Address, open_listener
 from hushkit.common.net.identity import Identity
 from hushkit.common.net.tls import checked_url, client_context
@@ -71,6 +74,17 @@ def test_sighup_loads_a_new_certificate_and_survives_a_bad_one(service, tmp_path
     child.process.send_signal(signal.SIGHUP)
     wait_until(lambda: "cannot use the certificate" in child.log)
     assert serial() == renewed.certificate.serial_number
+
+
+@pytest.mark.parametrize("opening", [b"", b"GET /healthz HTTP/1.1\r\nHost:"])
+async def test_a_peer_that_stalls_before_its_request_is_dropped(opening, monkeypatch):
+    monkeypatch.setattr(serving, "IDLE_SECONDS", 0.2)
+    with open_listener(Address("127.0.0.1", 0), encrypted=False) as listener:
+        async with serving.serving(web.Application(), listener):
+            reader, writer = await asyncio.open_connection(*listener.getsockname())
+            writer.write(opening)
+            assert await asyncio.wait_for(reader.read(), 60) == b""
+            writer.close()
 
 
 def test_plain_text_stays_on_loopback():
