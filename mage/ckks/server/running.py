@@ -23,7 +23,7 @@ from hushkit.mage.formats.plans import Plan, StrPath
 from hushkit.mage.formats.scratch import ScratchFile
 
 _POLL_SECONDS = 0.02
-_WORKER = "from hushkit.mage.ckks.server.worker import main; main()"
+_WORKER_COMMAND = [sys.executable, "-P", "-c", f"from {Worker.__module__} import main; main()"]
 
 
 class Report(NamedTuple):
@@ -146,7 +146,7 @@ def compute(
 def _run_processes(job: Job, count: int, folder: Path | None, tick: Callable[[], None]) -> None:
     assignment = ScratchFile(folder)
     assignment.append(msgspec.json.encode(job))
-    command = [sys.executable, "-P", "-c", _WORKER, str(assignment.descriptor)]
+    command = [*_WORKER_COMMAND, str(assignment.descriptor)]
     shared = [assignment.descriptor, *job.descriptors]
     with ExitStack() as stack:
         running = [
