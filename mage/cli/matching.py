@@ -1,5 +1,6 @@
 """`hushkit mage match`."""
 
+from contextlib import ExitStack
 from datetime import timedelta
 from enum import StrEnum
 from pathlib import Path
@@ -22,7 +23,15 @@ from hushkit.common.console.sizes import format_size, parse_size
 from hushkit.common.errors import UsageError
 from hushkit.mage.apps.match import matching
 from hushkit.mage.apps.match.tables import Source
-from hushkit.mage.apps.match.terms import LEAST_MEMORY, MAX_ROWS, Dates, Reveal, Spelling, Unicode
+from hushkit.mage.apps.match.terms import (
+    LEAST_MEMORY,
+    MAX_ROWS,
+    MAX_WORKERS,
+    Dates,
+    Reveal,
+    Spelling,
+    Unicode,
+)
 from hushkit.mage.cli.running import (
     ConnectFlag,
     ListenFlag,
@@ -32,6 +41,7 @@ from hushkit.mage.cli.running import (
     _read_options,
     report_done,
 )
+from hushkit.mage.engine.crews import Crew, run_here
 from hushkit.mage.engine.party import Setting
 from hushkit.mage.engine.running import Endpoint
 from hushkit.mage.formats.output_files import check_distinct, check_writable
@@ -110,6 +120,13 @@ def match(
     tls_ca: PeerCertificateFlag = None,
     swap_dir: SwapFlag = None,
     wait: WaitFlag = None,
+    workers: Annotated[
+        int, typer.Option(min=1, max=MAX_WORKERS, help="Workers for each side. Both pass the same.")
+    ] = 1,
+    cluster: Annotated[
+        str | None,
+        typer.Option(metavar="ADDRESS", help="Run our workers on our own Dask cluster."),
+    ] = None,
 ) -> None:
     """Find the rows that our table shares with another party's, revealing no others.
 
@@ -120,8 +137,10 @@ def match(
     reveal = reveal or (Reveal.SUM if sum_column else Reveal.ROWS)
     if sum_column is not None and (reveal is not Reveal.SUM or not sum_column):
         raise UsageError("--sum names a column, and goes only with --reveal sum")
-    if parse_size(memory) < LEAST_MEMORY:
-        raise UsageError(f"--memory {memory} is too small: the least that would work is 1MiB")
+    if parse_size(memory) < workers * LEAST_MEMORY:
+        raise UsageError(
+            f"--memory {memory} is too small: the least that would work is {workers}MiB"
+        )
     if output is not None:
         check_writable(output)
         check_distinct(output, table, tls_cert, tls_key, tls_ca)
@@ -131,13 +150,21 @@ def match(
     spelling = Spelling(ignore_case, unicode, dates)
     options = _read_options(read)
     source = Source(table, on, sum_column, spelling, options, parse_size(memory), swap_dir)
-    side = matching.Side(source, reveal, learner, pad_to)
+    side = matching.Side(source, reveal, learner, pad_to, workers)
     note(f"Read {side.summary.rows:,} rows; {side.summary.empty_keys:,} have an empty key.")
     if endpoint is None:
         _print_costs(side, party, their_rows)
         return
-    with endpoint.opened() as place:
-        setting = Setting(party, place, endpoint.wait, endpoint.tls, swap_dir, show_progress=True)
+    with ExitStack() as stack:
+        crew: Crew = run_here
+        if cluster is not None:
+            from hushkit.mage.engine.remote_crew import on_cluster
+
+            crew = stack.enter_context(on_cluster(cluster))
+        place = stack.enter_context(endpoint.opened())
+        setting = Setting(
+            party, place, endpoint.wait, endpoint.tls, swap_dir, crew, show_progress=True
+        )
         answer, plan, report = side.match(setting)
     report_done(plan, report)
     if answer is None:

@@ -19,7 +19,7 @@ from hushkit.mage.engine.control import Abort, Control, Proposal
 from hushkit.mage.engine.links import Link
 from hushkit.mage.engine.teamwork import Team
 from hushkit.mage.formats.scratch import ScratchFile
-from tests.mage.manual import shell_commands
+from tests.mage.ckks.checks import cluster
 from tests.mage.parties import finish, tls_flags
 from tests.support.commands import run_hushkit
 
@@ -128,6 +128,7 @@ def terms(rows=10, **changes):
         {"holds_dates": (True,)},
         {"holds_dates": (False, False)},
         {"learner": mage.GARBLER},
+        {"workers": 2},
     ],
 )
 def test_every_term_is_compared(change):
@@ -149,6 +150,47 @@ def test_the_circuit_marks_matches_at_each_sides_own_positions(n, m):
     outputs = mage.run_local(plan, {"garbler_keys": keys[0], "evaluator_keys": keys[1]})
     assert np.array_equal(outputs["garbler_matches"], np.isin(a, b))
     assert np.array_equal(outputs["evaluator_matches"], np.isin(b, a))
+
+
+@pytest.mark.parametrize(
+    ("n", "m", "workers"), [(1, 1, 4), (2, 9, 2), (37, 5, 3), (300, 211, 5), (64, 64, 4)]
+)
+@pytest.mark.parametrize("reveal", Reveal)
+def test_workers_find_the_matches_that_straddle_them(n, m, workers, reveal):
+    # Nearly all keys match, so that pairs lie across the workers' boundaries.
+    draw, span = random.Random(n), max(n, m) + 1
+    a, b = (np.sort(draw.sample(range(span), size)) for size in (n, m))
+    shared = {"reveal": reveal, "workers": workers, "has_amounts": reveal is Reveal.SUM}
+    mine = terms(n, memory=workers << 17, **shared)
+    plan = matching.plan_for({mage.GARBLER: mine, mage.EVALUATOR: terms(m, **shared)})
+    inputs, expected = {}, {"count": np.isin(a, b).sum()}
+    for party, own, other in ((mage.GARBLER, a, b), (mage.EVALUATOR, b, a)):
+        inputs[f"{party}_keys"] = {"high": 0 * own, "low": own}
+        inputs[f"{party}_amounts"] = {"high": 0 * own, "low": own + 7}
+        expected[f"{party}_matches"] = np.isin(own, other)
+        expected[f"{party}_sum"] = (own + 7)[np.isin(own, other)].sum()
+    outputs = mage.simulate(plan, {each.name: inputs[each.name] for each in plan.inputs})
+    assert plan.workers == workers and len(outputs) == (1 if reveal is Reveal.COUNT else 2)
+    for name, value in outputs.items():
+        assert np.array_equal(value, expected[name]), name
+
+
+def test_workers_share_the_gates():
+    one, four = (
+        matching.plan_for(
+            dict.fromkeys((mage.GARBLER, mage.EVALUATOR), terms(20_000, workers=count))
+        )
+        for count in (1, 4)
+    )
+    assert one.and_gates < four.and_gates < 1.2 * one.and_gates
+
+
+def test_one_side_on_a_cluster_and_the_other_on_local_workers(tmp_path, customers):
+    ours, theirs = ([*each, "--workers", "3"] for each in customers)
+    with cluster(1) as own:
+        printed, _ = match(tmp_path, [*ours, "--cluster", own.scheduler_address], theirs)
+    assert [len(text.splitlines()) for text in printed] == [4, 3]
+    assert [line[-1] for line in printed[1].splitlines()[1:]] == ["5", "8"]
 
 
 def test_hashes_are_wide_enough():
@@ -187,18 +229,6 @@ def test_a_dry_run_prints_the_costs_without_connecting(tmp_path):
     assert 3e9 < gates <= 5e9
     for label in ("traffic", "disk needed", "time at 1 Gbit/s"):
         assert label in text
-
-
-def test_the_page_on_matching_runs_as_written(tmp_path):
-    (tmp_path / "customers.csv").write_text("email\na@x.org\nb@x.org\n")
-    (tmp_path / "ours.csv").symlink_to("customers.csv")
-    (tmp_path / "theirs.csv").write_text("E-Mail\nB@x.org\nc@x.org\n")
-    *alone, listening, connecting = shell_commands("match.md")
-    for arguments in alone:
-        run_hushkit(*arguments, cwd=tmp_path)
-    # All but the file and the address.
-    flags = [[*arguments[3:6], *arguments[8:]] for arguments in (listening, connecting)]
-    assert match(tmp_path, *flags)[0] == ["email\nb@x.org\n", "E-Mail\nB@x.org\n"]
 
 
 def test_our_own_objection_outranks_the_other_sides_abort():

@@ -3,9 +3,10 @@
 from collections.abc import Mapping
 
 from hushkit import mage
-from hushkit.mage import SecretArray
+from hushkit.mage import SecretArray, ShardedArray
 from hushkit.mage.apps.match.terms import Reveal, Terms
-from hushkit.mage.dsl.unmerging import UndoableMerge
+from hushkit.mage.dsl.tracing import current
+from hushkit.mage.dsl.unmerging import UndoableMerge, total, with_neighbours
 from hushkit.mage.formats.types import Party
 
 _SECURITY_BITS = 40
@@ -24,6 +25,11 @@ def _amounts(party: Party, rows: int) -> SecretArray:
     return halves["high"].astype(mage.sint(2 * _WORD_BITS)) << _WORD_BITS ^ halves["low"]
 
 
+def _sum_of_own_rows(matched: ShardedArray, party: Party) -> SecretArray:
+    rows = matched._shares[current().worker]
+    return mage.where(matched._mine, _amounts(party, len(matched))[rows.start : rows.stop], 0).sum()
+
+
 @mage.program
 def match(terms: Mapping[Party, Terms]) -> None:
     reveal, learner = terms[Party.GARBLER].reveal, terms[Party.GARBLER].learner
@@ -31,17 +37,18 @@ def match(terms: Mapping[Party, Terms]) -> None:
     key = mage.record(high=mage.uint(bits - _WORD_BITS), low=mage.uint(_WORD_BITS))
     a, b = (mage.input(f"{party}_keys", party, key, terms[party].rows) for party in Party)
     if reveal is Reveal.COUNT:
-        merged = mage.merge(a, b)
-        mage.output("count", (merged[1:] == merged[:-1]).sum(), to=learner)
+        merged, _ = with_neighbours(mage.merge(mage.shard(a), mage.shard(b)), 0, 1)
+        mage.output("count", total((merged[1:] == merged[:-1]).sum()), to=learner)
         return
 
     # Where a match lies in the merged order would tell how many of the other's keys precede it.
     merge = UndoableMerge(a, b)
-    same = merge.result[1:] == merge.result[:-1]
+    merged, own = with_neighbours(merge.result, 1, 1)
+    same = merged[1:] == merged[:-1]
     paired = mage.concatenate([same, [False]]) | mage.concatenate([[False], same])
-    for party, matched in zip(Party, merge.undo(paired), strict=True):
+    for party, matched in zip(Party, merge.undo(paired[own]), strict=True):
         if reveal is Reveal.ROWS and learner in (None, party):
             mage.output(f"{party}_matches", matched, to=party)
         elif reveal is Reveal.SUM and terms[party].has_amounts:
-            total = mage.where(matched, _amounts(party, terms[party].rows), 0).sum()
-            mage.output(f"{party}_sum", total, to=learner)
+            amount = total(_sum_of_own_rows(matched, party))
+            mage.output(f"{party}_sum", amount, to=learner)

@@ -45,7 +45,12 @@ class Side:
     """All that depends on the table's content is done here, before anyone can time it."""
 
     def __init__(
-        self, source: Source, reveal: Reveal, learner: Party | None, pad_to: int | None
+        self,
+        source: Source,
+        reveal: Reveal,
+        learner: Party | None,
+        pad_to: int | None,
+        workers: int,
     ) -> None:
         self._folder = source.folder
         self._rows, per_row = ScratchFile(source.folder), ScratchFile(source.folder)
@@ -61,6 +66,7 @@ class Side:
             has_amounts=source.sum_column is not None,
             memory=source.memory,
             nonce=os.urandom(16),
+            workers=workers,
         )
         self._distinct = entries.with_dummies(per_row, self.terms.rows, source.folder)
 
@@ -71,7 +77,7 @@ class Side:
             try:
                 told = session.exchange(msgspec.msgpack.encode(self.terms))
                 theirs = msgspec.msgpack.decode(told, type=Terms)
-            except msgspec.DecodeError as error:
+            except (msgspec.DecodeError, UnicodeError) as error:
                 raise PeerError(f"the other side's terms are malformed: {error}") from None
             check_agreement(self.terms, theirs)
             terms = {party: self.terms, party.other: theirs}
@@ -120,7 +126,8 @@ def _as_decimal(scaled: int) -> int | Decimal:
 
 
 def plan_for(terms: dict[Party, Terms]) -> mage.Plan:
-    return mage.plan(circuit.match(terms), memory=min(side.memory for side in terms.values()))
+    memory = min(side.memory for side in terms.values())
+    return mage.plan(circuit.match(terms), memory=memory, workers=terms[Party.GARBLER].workers)
 
 
 def disk_needed(plan: mage.Plan, side: Side) -> int:

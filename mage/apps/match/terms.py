@@ -10,7 +10,9 @@ from hushkit.mage.formats.types import Party
 
 PROTOCOL = "match 1"
 MAX_ROWS = 1 << 25
+MAX_WORKERS = 64
 LEAST_MEMORY = 1 << 20
+"""For each worker."""
 DECIMAL_PLACES = 9
 """Of every sum, so that a column's own precision stays private."""
 
@@ -40,7 +42,7 @@ class Spelling(Struct, frozen=True):
     dates: Dates
 
 
-class Terms(Struct, frozen=True, forbid_unknown_fields=True):
+class Terms(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
     spelling: Spelling
     holds_dates: tuple[bool, ...]
     """For each key column."""
@@ -50,6 +52,8 @@ class Terms(Struct, frozen=True, forbid_unknown_fields=True):
     has_amounts: bool
     memory: Annotated[int, Meta(ge=LEAST_MEMORY)]
     nonce: Annotated[bytes, Meta(min_length=16, max_length=16)]
+    workers: Annotated[int, Meta(ge=1, le=MAX_WORKERS)] = 1
+    """Left out when it is 1, for a side that does not know the field."""
 
 
 def _choices(terms: Terms) -> dict[str, object]:
@@ -61,6 +65,7 @@ def _choices(terms: Terms) -> dict[str, object]:
         "--dates": terms.spelling.dates,
         "--reveal": terms.reveal,
         "who learns the result (--to)": learners[terms.learner] if terms.learner else "both",
+        "--workers": terms.workers,
     }
 
 
