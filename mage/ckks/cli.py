@@ -16,7 +16,7 @@ from hushkit.common.errors import UsageError
 from hushkit.common.host.files import write_atomically
 from hushkit.mage import ckks
 from hushkit.mage.ckks import files, pir
-from hushkit.mage.ckks.owner import open_results
+from hushkit.mage.ckks.owner import SHARING_WARNING, open_results
 from hushkit.mage.ckks.packing import Reals
 from hushkit.mage.ckks.pir.layout import MAX_RECORD_BYTES
 from hushkit.mage.ckks.scheme import load_seal
@@ -100,6 +100,10 @@ def run(
     ] = None,
     read: ReadFlag = None,
     swap_dir: SwapFlag = None,
+    cluster: Annotated[
+        str | None,
+        typer.Option(metavar="ADDRESS", help="Run the workers on the server's own Dask cluster."),
+    ] = None,
 ) -> None:
     """Server: run a plan on encrypted inputs, and write the results for the owner."""
     plan = _open_plan(path)
@@ -117,6 +121,7 @@ def run(
         output=output,
         plain_inputs=named_values("--input", inputs),
         read=_read_options(read),
+        cluster=cluster,
         swap_dir=swap_dir,
         progress=True,
     )
@@ -157,10 +162,7 @@ def decrypt(
     for path, group in by_file.items():
         check_destination(path, group)
         check_distinct(path, results, secret_key)
-    warn(
-        "whoever sees both these results and their ciphertexts, as the server would, can work out "
-        "the secret key and read your inputs. Do not share them with it."
-    )
+    warn(SHARING_WARNING)
     for each in stored.contents.arrays:
         note(f"  {each}, error under {each.error:.2g}")
 

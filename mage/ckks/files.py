@@ -6,12 +6,14 @@ The body holds each array's ciphertexts in turn: raw coefficients, then a checks
 as SEAL stores them, each with its SHA-256 in the contents. All numbers are little-endian.
 """
 
+import errno
 import hashlib
 import itertools
 import os
 import struct
 import weakref
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from enum import StrEnum
 from pathlib import Path
 from typing import BinaryIO
@@ -21,6 +23,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from hushkit.common.errors import Error, UsageError
+from hushkit.common.host.files import replacing
 from hushkit.mage.formats.ckks_interface import CHECKSUM_BYTES, Parameters, RealArray
 from hushkit.mage.formats.output_files import check_writable
 from hushkit.mage.formats.plans import StrPath
@@ -59,6 +62,18 @@ class Contents(Struct, frozen=True):
     arrays: tuple[RealArray, ...] = ()
     parts: dict[str, Part] = {}
     numbers: dict[str, Count] = {}
+
+
+@contextmanager
+def writing(path: StrPath, *, secret: bool = False) -> Iterator[BinaryIO]:
+    """Replace a file whole or not at all, and name it if its disk is full."""
+    try:
+        with replacing(Path(path), secret=secret) as stream:
+            yield stream
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT) and error.filename is None:
+            error.filename = os.fspath(path)
+        raise
 
 
 def start_file(stream: BinaryIO) -> None:

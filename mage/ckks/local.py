@@ -4,7 +4,7 @@ import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
-from hushkit.mage.ckks.owner import decrypt, encrypt, keygen
+from hushkit.mage.ckks.owner import encrypt, keygen, read_results
 from hushkit.mage.ckks.packing import Reals
 from hushkit.mage.ckks.server.running import run
 from hushkit.mage.ckks.values import check_names, check_plan
@@ -27,4 +27,4 @@ def run_local(
         keygen(plan, secret_key=secret, server_key=key)
         encrypt(plan, owned, secret_key=secret, output=sent)
         run(plan, sent, server_key=key, output=results, plain_inputs=plain, swap_dir=swap_dir)
-        return decrypt(results, secret_key=secret)
+        return read_results(results, secret)

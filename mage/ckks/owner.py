@@ -4,13 +4,12 @@ import itertools
 import os
 import secrets
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import Any, BinaryIO, Self
 
 import numpy as np
 
+from hushkit.common.console.messages import warn
 from hushkit.common.errors import PeerError, UsageError
-from hushkit.common.host.files import replacing
 from hushkit.mage.ckks import files
 from hushkit.mage.ckks.files import Contents, Kind, StoredFile
 from hushkit.mage.ckks.packing import Reals, chunk_lengths, period_of
@@ -21,6 +20,11 @@ from hushkit.mage.formats.output_files import check_distinct
 from hushkit.mage.formats.plan_file import damaged
 from hushkit.mage.formats.plans import Plan, StrPath
 from hushkit.native.ckks.machine import Value
+
+SHARING_WARNING = (
+    "whoever sees both these results and their ciphertexts, as the server would, can work out "
+    "the secret key and read your inputs. Do not share them with it."
+)
 
 
 class Owner:
@@ -48,7 +52,7 @@ class Owner:
 
     def save_secret(self, path: StrPath, **numbers: int) -> None:
         files.check_safe_to_write(path)
-        with replacing(Path(path), secret=True) as stream:
+        with files.writing(path, secret=True) as stream:
             files.start_file(stream)
             parts = [("secret", self._secret.to_string())]
             files.finish_file(stream, self.contents(Kind.SECRET_KEY, (), **numbers), parts)
@@ -141,7 +145,7 @@ def keygen(plan: Plan, *, secret_key: StrPath, server_key: StrPath) -> None:
     files.check_safe_to_write(server_key)
     is_new = not os.path.exists(secret_key)
     owner = Owner.with_new_key(plan.ckks.parameters) if is_new else _owner_for(plan, secret_key)
-    with replacing(Path(server_key)) as stream:
+    with files.writing(server_key) as stream:
         files.start_file(stream)
         files.finish_file(stream, owner.contents(Kind.SERVER_KEY), owner.server_parts(plan.ckks))
         if is_new:
@@ -173,7 +177,7 @@ def encrypt(
         return read_reals(array, inputs[array.name], read, None, line)
 
     with (
-        replacing(Path(output)) as stream,
+        files.writing(output) as stream,
         optional_progress(progress, "encrypting", count) as show,
     ):
         owner.write_body(stream, contents, blocks, show)
@@ -191,6 +195,14 @@ def open_results(results: StrPath, secret_key: StrPath) -> tuple[Owner, StoredFi
 
 def decrypt(results: StrPath, *, secret_key: StrPath) -> dict[str, Reals]:
     """Return each result by name. Showing them to the server can reveal the secret key."""
+    arrays = read_results(results, secret_key)
+    # Not through `warnings`, whose filters could turn it into an error in a working program.
+    warn(SHARING_WARNING)
+    return arrays
+
+
+def read_results(results: StrPath, secret_key: StrPath) -> dict[str, Reals]:
+    """For a key that is used only once, so that there is nothing to warn of."""
     owner, stored = open_results(results, secret_key)
     return {
         array.name: np.concatenate(list(owner.decrypted(stored, index))).reshape(array.shape)

@@ -9,7 +9,7 @@ import numpy as np
 
 from hushkit.common.console.progress import progress
 from hushkit.common.errors import UsageError
-from hushkit.common.host.files import replacing
+from hushkit.mage.ckks import files
 from hushkit.mage.ckks.packing import Reals
 from hushkit.mage.formats.ckks_interface import RealArray
 from hushkit.mage.formats.input_files import read_blocks
@@ -87,7 +87,7 @@ def write_reals(
     path: Path, arrays: Sequence[Declaration], blocks: Callable[[Declaration], Iterator[Reals]]
 ) -> None:
     # Whoever holds a result and its ciphertext can work out the secret key.
-    with replacing(path, secret=True) as stream:
+    with files.writing(path, secret=True) as stream:
         write_outputs(stream, path.suffix, arrays, blocks, np.dtype("<f8"))
 
 

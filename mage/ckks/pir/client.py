@@ -1,14 +1,11 @@
 """The client: make a query under a new key, and read the answer."""
 
-from pathlib import Path
-
 import numpy as np
 
 from hushkit.common.errors import PeerError, UsageError
-from hushkit.common.host.files import replacing
 from hushkit.mage.ckks import files
 from hushkit.mage.ckks.files import Kind, StoredFile
-from hushkit.mage.ckks.owner import Owner, decrypt
+from hushkit.mage.ckks.owner import Owner, read_results
 from hushkit.mage.ckks.pir.layout import COLUMNS, WORD, Layout, retrieval
 from hushkit.mage.ckks.scheme import load_seal
 from hushkit.mage.formats.output_files import check_distinct
@@ -30,7 +27,7 @@ def query(
     selection = np.zeros(layout.blocks * COLUMNS)
     selection[index // layout.group] = 1
     contents = owner.contents(Kind.QUERY, interface.inputs, **vars(layout))
-    with replacing(Path(output)) as stream:
+    with files.writing(output) as stream:
         owner.write_body(stream, contents, lambda _: [selection])
         files.finish_file(stream, contents, owner.server_parts(interface))
         owner.save_secret(secret_key, index=int(index), **vars(layout))
@@ -44,7 +41,7 @@ def read(answer: StrPath, *, secret_key: StrPath) -> bytes:
         raise UsageError(f"{secret_key} is not the key of a PIR query")
     layout, index = Layout(numbers["records"], numbers["record_size"]), numbers["index"]
     column, place = divmod(index, layout.group)
-    slots, record = decrypt(answer, secret_key=secret_key).get("words"), None
+    slots, record = read_results(answer, secret_key).get("words"), None
     if slots is not None and slots.shape == (len(layout.bands()), COLUMNS):
         words = np.concatenate(
             [

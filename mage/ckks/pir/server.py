@@ -11,13 +11,12 @@ from typing import BinaryIO
 import numpy as np
 
 from hushkit.common.errors import UsageError
-from hushkit.common.host.files import replacing
 from hushkit.mage.ckks import files
 from hushkit.mage.ckks.files import Contents, Kind, StoredFile
 from hushkit.mage.ckks.pir.layout import COLUMNS, MAX_RECORD_BYTES, WORD, Layout, retrieval
 from hushkit.mage.ckks.scheme import load_seal
+from hushkit.mage.ckks.server.home import PlainValues
 from hushkit.mage.ckks.server.running import Report, compute, match_inputs
-from hushkit.mage.ckks.server.worker import PlainValues
 from hushkit.mage.formats.output_files import check_distinct
 from hushkit.mage.formats.plans import StrPath
 from hushkit.mage.formats.scratch import scratch_folder
@@ -49,7 +48,7 @@ def _framed(spool: BinaryIO, layout: Layout) -> Iterator[bytes]:
 def pack(records: Iterable[bytes], *, output: StrPath) -> tuple[int, int]:
     """Write a database. Return what clients must know: how many records, and the longest's size."""
     files.check_safe_to_write(output)
-    with tempfile.TemporaryFile(dir=scratch_folder()) as spool, replacing(Path(output)) as stream:
+    with tempfile.TemporaryFile(dir=scratch_folder()) as spool, files.writing(output) as stream:
         layout = _spool(records, spool)
         framed, column_bytes = _framed(spool, layout), layout.rows * WORD.itemsize
         width = min(COLUMNS, _TRANSPOSED_AT_ONCE >> column_bytes.bit_length())

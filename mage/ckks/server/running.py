@@ -12,11 +12,11 @@ import msgspec
 
 from hushkit.common.errors import Error, UsageError
 from hushkit.common.host.children import Child
-from hushkit.common.host.files import replacing
 from hushkit.mage.ckks import files
 from hushkit.mage.ckks.files import Ciphertexts, Contents, Kind, StoredFile
 from hushkit.mage.ckks.scheme import load_seal
-from hushkit.mage.ckks.server.worker import STATUS, Job, PlainValues, Worker
+from hushkit.mage.ckks.server.home import STATUS, Job, PlainValues
+from hushkit.mage.ckks.server.worker import Worker
 from hushkit.mage.ckks.values import check_names, check_plan, optional_progress, read_reals
 from hushkit.mage.formats.output_files import check_distinct
 from hushkit.mage.formats.plans import Plan, StrPath
@@ -41,10 +41,14 @@ def run(
     output: StrPath,
     plain_inputs: Mapping[str, object] | None = None,
     read: Mapping[str, object] | None = None,
+    cluster: str | None = None,
     swap_dir: StrPath | None = None,
     progress: bool = False,
 ) -> Report:
-    """Run a plan on one or more files from `encrypt`, and write the results, still encrypted."""
+    """Run a plan on one or more files from `encrypt`, and write the results, still encrypted.
+
+    `cluster` is the address of the server's own Dask scheduler, whose machines run the workers.
+    """
     load_seal()
     check_plan(plan)
     paths = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
@@ -62,7 +66,7 @@ def run(
         line = plan._contents.input_lines.get(array.name)
         for block in read_reals(array, sources[array.name], read, folder, line):
             spool.append(block.tobytes())
-    return compute(plan, key, encrypted, plain, Path(output), folder, progress)
+    return compute(plan, key, encrypted, plain, Path(output), folder, progress, cluster)
 
 
 def match_inputs(plan: Plan, key: StoredFile, stored: Sequence[StoredFile]) -> list[Ciphertexts]:
@@ -102,6 +106,7 @@ def compute(
     output: Path,
     folder: Path | None,
     progress: bool,
+    cluster: str | None = None,
 ) -> Report:
     files.check_safe_to_write(output)
     interface, board = plan.ckks, ScratchFile(folder)
@@ -112,7 +117,7 @@ def compute(
         return list(STATUS.iter_unpack(board.read(0, plan.workers * STATUS.size)))
 
     with (
-        replacing(output) as stream,
+        files.writing(output) as stream,
         optional_progress(progress, plan.name, plan.instructions) as show,
     ):
         files.start_file(stream)
@@ -133,7 +138,11 @@ def compute(
             show(sum(done for done, _ in statuses()))
 
         started = time.perf_counter()
-        if plan.workers == 1:
+        if cluster is not None:
+            from hushkit.mage.ckks.server.remote import run_on_cluster
+
+            run_on_cluster(cluster, job, tick)
+        elif plan.workers == 1:
             Worker(job, 0).run(tick)
         else:
             _run_processes(job, plan.workers, folder, tick)

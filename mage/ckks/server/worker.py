@@ -1,7 +1,6 @@
 """One worker: run its section of a plan, serving the instructions that need SEAL or a file.
 
-Several workers are processes, since SEAL's binding holds the interpreter's lock. They share the
-job's open files. One of those, the board, holds each worker's status and then their messages.
+Several workers are processes, since SEAL's binding holds the interpreter's lock.
 """
 
 import os
@@ -14,70 +13,26 @@ from typing import Any
 
 import msgspec
 import numpy as np
-from msgspec import Struct
 
 from hushkit.common.errors import Error
 from hushkit.mage.ckks import files
-from hushkit.mage.ckks.files import Ciphertexts, Part
-from hushkit.mage.ckks.packing import ENCODING, STRETCH, Reals
+from hushkit.mage.ckks.packing import ENCODING, STRETCH
 from hushkit.mage.ckks.scheme import Scheme
+from hushkit.mage.ckks.server.home import Home, Job, OpenFiles
 from hushkit.mage.engine.frames import open_frames
-from hushkit.mage.formats.plan_file import Contents, damaged, read_section
+from hushkit.mage.formats.plan_file import damaged, read_section
 from hushkit.native.ckks import machine
 from hushkit.native.ckks.machine import HostCall, InvalidInstructionError, Op, Value
 from hushkit.native.paging.instructions import Directive
 
-STATUS = struct.Struct("<Qd")
-"""Instructions done, and seconds spent waiting for the swap file."""
 _STATUS_SECONDS = 0.2
 _POLL_SECONDS = 0.001
-_SENT = b"\x01"
-_LARGEST_STRIDED_READ = 1 << 20
-
-
-class PlainValues(Struct, frozen=True):
-    """One of the server's own inputs: flat, in an open file, and within its bound."""
-
-    descriptor: int
-    offset: int
-    dtype: str
-    size: int
-
-    def read(self, first: int, stride: int, count: int) -> Reals:
-        low, high = sorted((first, first + stride * (count - 1)))
-        if low < 0 or high >= self.size:
-            raise damaged("an instruction reaches outside an input")
-        if high - low > _LARGEST_STRIDED_READ:
-            return np.concatenate([self.read(first + stride * k, 0, 1) for k in range(count)])
-        width = np.dtype(self.dtype).itemsize
-        size = (high - low + 1) * width
-        if len(data := os.pread(self.descriptor, size, self.offset + low * width)) != size:
-            raise Error("a read of the server's own input came back short")
-        values = np.frombuffer(data, self.dtype)[first - low + stride * np.arange(count)]
-        return values.astype(np.float64)
-
-
-class Job(Struct, frozen=True):
-    plan: int
-    contents: Contents
-    key: int
-    key_name: str
-    key_parts: dict[str, Part]
-    inputs: list[Ciphertexts]
-    plain_inputs: list[PlainValues]
-    outputs: list[Ciphertexts]
-    board: int
-    swap_folder: str | None
-
-    @property
-    def descriptors(self) -> set[int]:
-        arrays: list[Ciphertexts | PlainValues] = [*self.inputs, *self.plain_inputs, *self.outputs]
-        return {self.plan, self.key, self.board, *(each.descriptor for each in arrays)}
 
 
 class Worker:
-    def __init__(self, job: Job, number: int) -> None:
+    def __init__(self, job: Job, number: int, home: Home | None = None) -> None:
         self._job, self._number = job, number
+        self._home = home or OpenFiles(job, number)
         self._header = job.contents.header
         interface = self._header.ckks
         self._parameters = interface.parameters
@@ -103,11 +58,10 @@ class Worker:
         }
 
     def _key(self, name: str, load: Callable[[bytes], Any]) -> Any:
-        job = self._job
         try:
-            return load(files.read_part(job.key, job.key_name, job.key_parts.get(name)))
+            return load(self._home.read_key(name))
         except (RuntimeError, ValueError):
-            raise files.damaged(job.key_name, "SEAL refuses a key") from None
+            raise files.damaged(self._job.key_name, "SEAL refuses a key") from None
 
     def run(self, tick: Callable[[], None] | None = None) -> None:
         job, header, done, next_status = self._job, self._header, 0, 0.0
@@ -115,14 +69,13 @@ class Worker:
         with open_frames(header.workers[self._number], header.page_size, folder) as swap:
 
             def report(count: int) -> None:
-                status = STATUS.pack(count, swap.seconds_stalled)
-                files.write_at(job.board, self._number * STATUS.size, status)
+                self._home.report(count, swap.seconds_stalled)
                 if tick:
                     tick()
 
             try:
                 for code, literals in read_section(
-                    self._read_plan, job.contents.section_starts[self._number]
+                    self._home.read_plan, job.contents.section_starts[self._number]
                 ):
                     for call in machine.run(self._scheme.ring, swap, code, literals):
                         self._handlers[call.opcode](call)
@@ -134,22 +87,14 @@ class Worker:
             except InvalidInstructionError:
                 raise damaged("an instruction is invalid, or reaches outside its memory") from None
 
-    def _read_plan(self, offset: int, size: int) -> bytes:
-        if len(data := os.pread(self._job.plan, size, offset)) != size:
-            raise damaged("a read came back short")
-        return data
-
     def _input(self, call: HostCall) -> None:
-        value = call.operands[0]
-        _place(self._job.inputs, call, value).read_into(value, call.y, self._scheme.ring)
+        self._home.read_input(call.x, call.y, _whole_ciphertext(call.operands[0]))
 
     def _output(self, call: HostCall) -> None:
-        data, polynomials, limbs = call.operands[0]
-        kept, size = len(self._parameters.base), self._parameters.size_of(1, limbs)
-        kept_size = self._parameters.size_of(1, min(kept, limbs))
-        joined = b"".join(data[k * size :][:kept_size] for k in range(polynomials))
-        value = Value(memoryview(joined), polynomials, min(kept, limbs))
-        _place(self._job.outputs, call, value).write(value, call.y, self._scheme.ring)
+        data, limbs = _whole_ciphertext(call.operands[0]), call.operands[0].limbs
+        kept = self._parameters.size_of(1, min(len(self._parameters.base), limbs))
+        joined = b"".join([data[:kept], data[data.nbytes // 2 :][:kept]])
+        self._home.write_output(call.x, call.y, memoryview(joined))
 
     def _encode(self, call: HostCall) -> None:
         out, rest, slots = call.operands[0], call.literal[ENCODING.size :], self._parameters.slots
@@ -159,11 +104,11 @@ class Worker:
                 values = np.frombuffer(rest, "<f8")
             else:
                 stride, count = STRETCH.unpack(rest)
-                values = self._job.plain_inputs[call.x].read(call.y, stride, min(count, slots))
+                values = self._home.read_plain(call.x, call.y, stride, min(count, slots))
             if out.polynomials != 1 or not 0 < len(values) <= period or slots % period:
                 raise InvalidInstructionError
             self._scheme.encode_into(out, values, period, scale)
-        except (struct.error, IndexError, ValueError, RuntimeError):
+        except (struct.error, ValueError, RuntimeError):
             raise InvalidInstructionError from None
 
     def _evaluate(self, call: HostCall) -> None:
@@ -199,33 +144,20 @@ class Worker:
             self._evaluator.rotate_vector_inplace(ciphertext, call.x, self._rotations[call.x])
         return self._scheme.from_seal(ciphertext)
 
-    def _message_bounds(self, call: HostCall) -> tuple[int, int]:
-        """Where a message starts on the board, and where the byte lies that says it is whole."""
-        start, size = len(self._header.workers) * STATUS.size, call.operands[0].data.nbytes
-        if call.y + size >= self._header.ckks.message_bytes:
-            raise InvalidInstructionError
-        return start + call.y, start + call.y + size
-
     def _send(self, call: HostCall) -> None:
-        start, mark = self._message_bounds(call)
-        files.write_at(self._job.board, start, call.operands[0].data)
-        files.write_at(self._job.board, mark, _SENT)
+        self._home.send(call.y, call.operands[0].data)
 
     def _receive(self, call: HostCall) -> None:
-        start, mark = self._message_bounds(call)
         if len(self._header.workers) == 1:
             raise InvalidInstructionError
-        while os.pread(self._job.board, 1, mark) != _SENT:
+        while not self._home.receive(call.y, call.operands[0].data):
             time.sleep(_POLL_SECONDS)
-        os.preadv(self._job.board, [call.operands[0].data], start)
 
 
-def _place(arrays: list[Ciphertexts], call: HostCall, value: Value) -> Ciphertexts:
-    if call.x >= len(arrays) or call.y >= arrays[call.x].count:
-        raise damaged("an instruction names an input or output that is not declared")
-    if value.polynomials != 2 or value.data.nbytes != arrays[call.x].size:
+def _whole_ciphertext(value: Value) -> memoryview:
+    if value.polynomials != 2:
         raise damaged("an input or output has the wrong size")
-    return arrays[call.x]
+    return value.data
 
 
 def main() -> None:

@@ -201,3 +201,10 @@ def test_weak_parameters_in_a_plan_are_refused():
 def test_a_saved_plan_is_the_same_plan(plan):
     plan.save("plan")
     assert mage.load_plan("plan").fingerprint == plan_of(lambda x, y: x * y, SHAPES).fingerprint
+
+
+def test_decrypting_in_python_warns_against_sharing(plan, capsys):
+    ckks.run(plan, "in", server_key="key", output="out")
+    assert "secret key" not in capsys.readouterr().err
+    ckks.decrypt("out", secret_key="secret")
+    assert "can work out the secret key" in capsys.readouterr().err

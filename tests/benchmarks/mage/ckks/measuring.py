@@ -15,6 +15,7 @@ import numpy as np
 from hushkit import mage
 from hushkit.mage import ckks
 from hushkit.mage.ckks import workloads
+from hushkit.mage.ckks.owner import read_results
 from hushkit.mage.formats.scratch import scratch_folder
 from tests.benchmarks.mage.runs import MIB, memory_limit
 from tests.mage.ckks.checks import check_results, workload_inputs, workload_results
@@ -109,7 +110,7 @@ class Workload:
         plan.save(self.folder / "plan")
         turns = {"repeats": repeats, "warm_up": warm_up}
         runs = Runs(**in_a_process("run", turns, folder=self.folder, **setting))
-        results = ckks.decrypt(self.folder / "out", secret_key=self.folder / "secret")
+        results = read_results(self.folder / "out", self.folder / "secret")
         check_results(plan, results, self.expected)
         errors = (np.abs(results[name] - self.expected[name]).max() for name in results)
         self.largest_error = max(self.largest_error, *errors)
