@@ -2,6 +2,7 @@
 
 import math
 import operator
+from array import array
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NoReturn, Self
 
@@ -10,7 +11,8 @@ from numpy.typing import NDArray
 
 from hushkit.common.errors import UsageError
 from hushkit.mage.ckks.language import slots
-from hushkit.mage.ckks.language.graph import Graph, Node, check_count
+from hushkit.mage.ckks.language.graph import Graph, check_count
+from hushkit.mage.ckks.language.nodes import Node
 from hushkit.mage.ckks.language.plain import Constant, PlainArray, Shape, full_key
 from hushkit.mage.ckks.packing import period_of
 
@@ -19,7 +21,7 @@ Cells = NDArray[Any]
 
 def cells_of(nodes: Iterable[Node], shape: Shape) -> Cells:
     check_count(math.prod(shape))
-    return np.fromiter(nodes, object).reshape(shape)
+    return np.fromiter(nodes, np.uint32).reshape(shape)
 
 
 def checked_bound(bound: Any) -> float:
@@ -72,14 +74,17 @@ class EncryptedArray:
         shape = (*cells.shape[:-1], self.shape[-1]) if self._packed else cells.shape
         return EncryptedArray(self._graph, shape, cells, self._packed, self._clean)
 
+    def _nodes(self) -> Iterator[Node]:
+        return self._graph.nodes.scan(map(int, self._cells.flat))
+
     def _each(self, change: Callable[[Node], Node]) -> "EncryptedArray":
-        return self._like(cells_of(map(change, self._cells.flat), self._cells.shape))
+        return self._like(cells_of(map(change, self._nodes()), self._cells.shape))
 
     def _each_vector(
         self, change: Callable[[Sequence[Node]], list[Node]], length: int, packed: bool = True
     ) -> "EncryptedArray":
-        rows = self._cells.reshape(-1, self._cells.shape[-1]).tolist()
-        made = [node for row in rows for node in change(row)]
+        rows = self._cells.reshape(-1, self._cells.shape[-1])
+        made = array("I", (node for row in rows for node in change(row.tolist())))
         cells = cells_of(made, (*self.shape[:-1], len(made) // len(rows)))
         return EncryptedArray(self._graph, (*self.shape[:-1], length), cells, packed)
 
@@ -117,6 +122,8 @@ class EncryptedArray:
             raise UsageError("an encrypted array cannot be empty")
 
         def apply(a: Node, b: Any) -> Node:
+            if isinstance(b, float):
+                return graph.times_number(a, b)
             # Sums of single vectors keep the program's order, which lets it tile its loops.
             return graph.multiply(a, b) if op == "*" else graph.add(a, b, op == "-", len(shape) < 2)
 
@@ -133,7 +140,7 @@ class EncryptedArray:
         packed = self._packed or other._packed
         a, b = (self._as_packed(), other._as_packed()) if packed else (self, other)
         pairs = np.broadcast(a._cells, b._cells)
-        cells = cells_of((apply(x, y) for x, y in pairs), pairs.shape)
+        cells = cells_of((apply(int(x), int(y)) for x, y in pairs), pairs.shape)
         clean = (any if multiplies else all)(each._packed and each._clean for each in (a, b))
         return EncryptedArray(self._graph, shape, cells, packed, clean)
 
@@ -162,7 +169,7 @@ class EncryptedArray:
             )
 
         own = np.broadcast_to(self._cells, layout)
-        cells = cells_of((apply(own[at], operand(at)) for at in np.ndindex(layout)), layout)
+        cells = cells_of((apply(int(own[at]), operand(at)) for at in np.ndindex(layout)), layout)
         clean = (multiplies and numbers is None) or (self._packed and self._clean)
         return EncryptedArray(self._graph, shape, cells, packed, clean)
 
@@ -223,9 +230,9 @@ class EncryptedArray:
         across_slots = self._packed and self.ndim - 1 in axes
         if others := axes[:-1] if across_slots else axes:
             moved = np.moveaxis(self._cells, others, range(-len(others), 0))
-            groups = moved.reshape(-1, math.prod(self.shape[each] for each in others)).tolist()
+            groups = moved.reshape(-1, math.prod(self.shape[each] for each in others))
             kept = tuple(1 if k in others else n for k, n in enumerate(self._cells.shape))
-            result = self._like(cells_of(map(graph.total, groups), kept))
+            result = self._like(cells_of((graph.total(row.tolist()) for row in groups), kept))
         if across_slots:
             length = self.shape[-1]
             result = result._cleaned()._each_vector(
@@ -257,14 +264,15 @@ class EncryptedArray:
     def bounded(self, bound: float) -> "EncryptedArray":
         """Promise that no element exceeds ±`bound`, where the planner could not tell."""
         bound, result = checked_bound(bound), self._cleaned()
-        for node in result._cells.flat:
-            node.bound = min(node.bound, bound)
+        nodes = self._graph.nodes
+        for node in result._nodes():
+            nodes.bound[node] = min(nodes.bound[node], bound)
         return result
 
     def persist(self) -> Self:
         """Compute the whole array now and keep it, rather than each part when first needed."""
         time = self._graph.now()
-        for node in self._cells.flat:
+        for node in self._nodes():
             self._graph.hold(node, time)
         return self
 

@@ -4,9 +4,11 @@ import struct
 from collections import Counter
 from collections.abc import Sequence
 from fractions import Fraction
+from typing import Any
 
-from hushkit.mage.ckks.language.graph import Node
-from hushkit.mage.ckks.packing import ENCODING, STRETCH
+from hushkit.mage.ckks.language.nodes import Node, Nodes
+from hushkit.mage.ckks.language.ordering import steps_of
+from hushkit.mage.ckks.packing import ENCODING
 from hushkit.mage.formats.ckks_interface import Parameters
 from hushkit.mage.planner.bytecode import Bytecode, Operand
 from hushkit.native.ckks.machine import Op
@@ -17,9 +19,12 @@ _MARK_BYTES = 8
 
 
 class _Worker:
-    def __init__(self, bytecode: Bytecode, parameters: Parameters) -> None:
-        self.uses_left: Counter[Node] = Counter()
+    def __init__(
+        self, number: int, nodes: Nodes, bytecode: Bytecode, parameters: Parameters
+    ) -> None:
+        self._number, self._nodes = number, nodes
         self._bytecode, self._parameters = bytecode, parameters
+        self._uses_of_others: Counter[Node] = Counter()
         self._addresses: dict[Node, int] = {}
         self._top = len(parameters.primes)
         self._scales = [
@@ -28,14 +33,21 @@ class _Worker:
         ]
         bytecode.placement.slot_size = lambda cells: cells
 
+    def uses_left(self, node: Node) -> Any:
+        """The counts that hold this worker's for `node`; a node's own worker has the column."""
+        is_own = self._nodes.worker[node] == self._number
+        return self._nodes.uses_left if is_own else self._uses_of_others
+
     def _limbs(self, node: Node) -> int:
-        return self._top - node.stage // 2
+        stage: int = self._nodes.stage[node]
+        return self._top - stage // 2
 
     def size_of(self, node: Node) -> int:
-        return self._parameters.size_of(node.polynomials, self._limbs(node))
+        return self._parameters.size_of(self._nodes.polynomials[node], self._limbs(node))
 
     def _operand(self, node: Node, access: int) -> Operand:
-        return Operand(self._addresses[node], self._limbs(node), node.polynomials, 0, access)
+        polynomials = self._nodes.polynomials[node]
+        return Operand(self._addresses[node], self._limbs(node), polynomials, 0, access)
 
     def _allocate(self, node: Node) -> Operand:
         self._addresses[node] = self._bytecode.placement.allocate(self.size_of(node) // CELL_BYTES)
@@ -45,60 +57,51 @@ class _Worker:
         return node in self._addresses
 
     def load(self, node: Node) -> None:
-        x, y, literal = 0, 0, b""
-        if node.op is Op.INPUT:
-            x, y = node.detail
-        else:
-            plain = node.detail
-            literal = ENCODING.pack(float(self._scales[node.stage]), plain.period)
-            if node.op is Op.CONSTANT:
-                literal += plain.source
-            else:
-                x, y, stride, count = plain.source
-                literal += STRETCH.pack(stride, count)
-        self._bytecode.emit(node.op, self._limbs(node), [self._allocate(node)], x, y, literal)
+        n, literal = self._nodes, b""
+        if n.op[node] != Op.INPUT:
+            scale = float(self._scales[n.stage[node]])
+            literal = ENCODING.pack(scale, n.period[node]) + n.literal(node)
+        operands = [self._allocate(node)]
+        self._bytecode.emit(n.op[node], self._limbs(node), operands, n.x[node], n.y[node], literal)
 
     def compute(self, node: Node, messages: dict[Node, int]) -> None:
-        for operand in node.operands:
-            if self.holds(operand):
+        n = self._nodes
+        op, sources = n.op[node], n.operands(node)
+        for source in sources:
+            if self.holds(source):
                 continue
-            if operand.operands:
-                limbs, place = self._limbs(operand), self._allocate(operand)
-                self._bytecode.emit(Directive.RECEIVE, limbs, [place], 0, messages[operand])
+            if n.first[source]:
+                limbs, place = self._limbs(source), self._allocate(source)
+                self._bytecode.emit(Directive.RECEIVE, limbs, [place], 0, messages[source])
             else:
-                self.load(operand)
-        operands = [self._operand(each, READS) for each in node.operands]
-        x, y, literal = int(node.minus), 0, b""
-        if node.op is Op.OUTPUT:
-            x, y = node.detail
-        elif self._can_overwrite_the_sum(node):
-            self._addresses[node] = self._addresses[node.operands[-1]]
-            self._addresses[node.operands[-1]] = -1
+                self.load(source)
+        operands = [self._operand(each, READS) for each in sources]
+        if self._can_overwrite_the_sum(node, sources):
+            self._addresses[node] = self._addresses[sources[-1]]
+            self._addresses[sources[-1]] = -1
             operands.insert(0, self._operand(node, WRITES))
-        else:
+        elif op != Op.OUTPUT:
             operands.insert(0, self._allocate(node))
-        if node.op is Op.ROTATE:
-            x = node.detail
-        elif node.op is Op.SCALE:
-            literal = self._residues(node)
-        self._bytecode.emit(node.op, self._limbs(node), operands, x, y, literal)
-        for operand in node.operands:
-            self.uses_left[operand] -= 1
-            self.drop_if_unused(operand)
+        x, literal = n.x[node] or n.minus[node], self._residues(node) if op == Op.SCALE else b""
+        self._bytecode.emit(op, self._limbs(node), operands, x, n.y[node], literal)
+        for source in sources:
+            self.uses_left(source)[source] -= 1
+            self.drop_if_unused(source)
 
-    def _can_overwrite_the_sum(self, node: Node) -> bool:
+    def _can_overwrite_the_sum(self, node: Node, sources: tuple[Node, ...]) -> bool:
         """Never an input's place: that would keep a whole page of dead inputs alive."""
-        last = node.operands[-1]
-        return (
-            (node.op, len(node.operands)) in ((Op.ADD, 2), (Op.MULTIPLY, 3))
-            and bool(last.operands)
-            and last.polynomials == node.polynomials
-            and self.uses_left[last] == 1
+        n, last = self._nodes, sources[-1]
+        return bool(
+            (n.op[node], len(sources)) in ((Op.ADD, 2), (Op.MULTIPLY, 3))
+            and n.first[last]
+            and n.polynomials[last] == n.polynomials[node]
+            and self.uses_left(last)[last] == 1
         )
 
     def _residues(self, node: Node) -> bytes:
-        ratio = self._scales[node.stage] / self._scales[node.operands[0].stage]
-        factor, limbs = round(Fraction(node.detail[0]) * ratio), self._limbs(node)
+        n = self._nodes
+        ratio = self._scales[n.stage[node]] / self._scales[n.stage[n.first[node]]]
+        factor, limbs = round(Fraction(n.factor[node]) * ratio), self._limbs(node)
         return struct.pack(f"<{limbs}Q", *(factor % p for p in self._parameters.primes[:limbs]))
 
     def send(self, node: Node, offset: int) -> None:
@@ -106,33 +109,35 @@ class _Worker:
         self._bytecode.emit(Directive.SEND, self._limbs(node), operands, 0, offset)
 
     def drop_if_unused(self, node: Node) -> None:
-        if not self.uses_left[node]:
-            del self.uses_left[node]
+        if not self.uses_left(node)[node]:
+            self._uses_of_others.pop(node, 0)
             self._bytecode.placement.release([self._addresses.pop(node)])
 
 
-def emit(steps: Sequence[Node], parameters: Parameters, bytecodes: Sequence[Bytecode]) -> int:
+def emit(nodes: Nodes, parameters: Parameters, bytecodes: Sequence[Bytecode]) -> int:
     """Return the bytes of all messages.
 
     A value is sent as soon as it is computed, and received when first needed. All workers follow
-    the one order of `steps`, and a send never waits, so they cannot deadlock.
+    the one order of the steps, and a send never waits, so they cannot deadlock.
     """
-    workers = [_Worker(bytecode, parameters) for bytecode in bytecodes]
-    travelling: set[Node] = set()
-    for node in steps:
-        workers[node.worker].uses_left.update(node.operands)
-        travelling.update(each for each in node.operands if each.worker != node.worker)
+    workers = [_Worker(k, nodes, bytecode, parameters) for k, bytecode in enumerate(bytecodes)]
+    for node in steps_of(nodes):
+        number = nodes.worker[node]
+        for source in nodes.operands(node):
+            workers[number].uses_left(source)[source] += 1
+            if nodes.worker[source] != number:
+                nodes.travels[source] = True
     messages: dict[Node, int] = {}
     message_bytes = 0
-    for node in steps:
-        if not node.operands:
+    for node in steps_of(nodes):
+        if not nodes.first[node]:
             for worker in workers:
-                if node in worker.uses_left and not worker.holds(node):
+                if worker.uses_left(node)[node] and not worker.holds(node):
                     worker.load(node)
             continue
-        worker = workers[node.worker]
+        worker = workers[nodes.worker[node]]
         worker.compute(node, messages)
-        if node in travelling:
+        if nodes.travels[node]:
             messages[node] = message_bytes
             worker.send(node, message_bytes)
             message_bytes += worker.size_of(node) + _MARK_BYTES

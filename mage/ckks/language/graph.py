@@ -5,47 +5,21 @@ of a stage have the same level and exactly the same scale. Products stay in thei
 unrelinearised, until something needs otherwise, so a sum of products pays for both only once.
 """
 
-from collections.abc import Hashable, Sequence
-from typing import Any, NamedTuple
+import hashlib
+from array import array
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 from hushkit.common.errors import UsageError
+from hushkit.mage.ckks.language.nodes import Node, Nodes
 from hushkit.mage.ckks.language.parameters import Noise
 from hushkit.mage.ckks.packing import Reals
 from hushkit.native.ckks.machine import Op
 
 MAX_OPERATIONS = 1 << 24
 _OWN_ROTATION_KEYS = 8
+_REMEMBERED_PLAINTEXTS = 1 << 15
 _HUGE = 1e150
-
-Span = tuple[float, float]
-
-
-class Node:
-    """An ADD is ±its first operand, and a MULTIPLY ±the product of its first two; either adds a
-    further operand if it has one. The fields from `uses` on are filled in by `ordering`."""
-
-    __slots__ = (
-        *("op", "operands", "stage", "polynomials", "bound", "error", "detail", "minus", "time"),
-        *("uses", "span", "worker", "follower", "placed"),
-    )
-
-    def __init__(
-        self,
-        op: Op,
-        operands: tuple["Node", ...],
-        stage: int,
-        polynomials: int,
-        bound: float = 0.0,
-        error: float = 0.0,
-        detail: Any = None,
-    ) -> None:
-        self.op, self.operands, self.stage, self.polynomials = op, operands, stage, polynomials
-        self.bound, self.error, self.detail = min(bound, _HUGE), min(error, _HUGE), detail
-        self.minus = self.placed = False
-        self.time: int | None = None
-        self.uses = self.worker = 0
-        self.span: Span | None = None
-        self.follower: Node | None = None
 
 
 class Plaintext(NamedTuple):
@@ -53,9 +27,11 @@ class Plaintext(NamedTuple):
 
     op: Op
     period: int
-    source: Hashable
-    """A constant's bytes, or a plain input's number, first element, stride and count."""
+    literal: bytes
+    """A constant's values, or the stretch of a plain input."""
     bound: float
+    input: int = 0
+    first: int = 0
 
 
 def constant(values: Reals, period: int) -> Plaintext:
@@ -71,124 +47,158 @@ class Graph:
     def __init__(self, ring_degree: int, scale_bits: int) -> None:
         self.slots = ring_degree // 2
         self.noise = Noise(ring_degree, scale_bits)
-        self.nodes: list[Node] = []
+        self.nodes = Nodes()
         """Each after its operands."""
-        self.roots: list[tuple[int, Node]] = []
+        self.roots, self.root_times = array("I"), array("I")
         """What must be computed at a given time; all else waits until it is needed."""
-        self.held: set[Node] = set()
         self.held_plain_inputs: dict[int, int] = {}
-        self.outputs: list[list[Node]] = []
+        self.outputs: list[Sequence[Node]] = []
         self._clock = 0
-        self._known: dict[Hashable, Node] = {}
+        self._held_plaintexts: dict[bytes, Node] = {}
+        self._recent_plaintexts: dict[bytes, Node] = {}
         self._own_keys: set[int] = set()
 
     def now(self) -> int:
         self._clock += 1
         return self._clock
 
-    def _new(self, node: Node) -> Node:
-        self.nodes.append(node)
-        check_count(len(self.nodes))
+    def require(self, a: Node, time: int) -> None:
+        self.roots.append(a)
+        self.root_times.append(time)
+
+    def hold(self, a: Node, time: int) -> None:
+        self.nodes.held[a] = True
+        self.require(a, time)
+
+    def _new(
+        self,
+        op: Op,
+        operands: tuple[Node, ...],
+        stage: int,
+        polynomials: int,
+        bound: float,
+        error: float,
+    ) -> Node:
+        node = self.nodes.add(op, operands, stage, polynomials)
+        check_count(node)
+        self.nodes.bound[node], self.nodes.error[node] = min(bound, _HUGE), min(error, _HUGE)
         return node
 
-    def _unary(self, op: Op, a: Node, stage: int, noise: float, detail: Any = None) -> Node:
-        key = op, a, detail
-        if key not in self._known:
-            self._known[key] = self._new(Node(op, (a,), stage, 2, a.bound, a.error + noise, detail))
-        return self._known[key]
+    def _unary(self, op: Op, a: Node, stage: int, noise: float, step: int = 0) -> Node:
+        n = self.nodes
+        node = n.derived[a]
+        while node and (n.op[node], n.stage[node], n.x[node]) != (op, stage, step):
+            node = n.next_derived[node]
+        if not node:
+            node = self._new(op, (a,), stage, 2, n.bound[a], n.error[a] + noise)
+            n.x[node], n.factor[node] = step, 1.0
+            n.next_derived[node], n.derived[a] = n.derived[a], node
+        return node
 
     def input(self, index: int, number: int, bound: float) -> Node:
         error = self.noise.encryption + self.noise.floats * bound
-        return self._new(Node(Op.INPUT, (), 0, 2, bound, error, (index, number)))
+        node = self._new(Op.INPUT, (), 0, 2, bound, error)
+        self.nodes.x[node], self.nodes.y[node] = index, number
+        return node
 
-    def output(self, index: int, values: Sequence[Node]) -> list[Node]:
-        stage = max(each.stage + each.stage % 2 for each in values)
-        time, made = self.now(), []
+    def output(self, index: int, values: Sequence[Node]) -> Sequence[Node]:
+        n = self.nodes
+        stage = max(n.stage[each] + n.stage[each] % 2 for each in n.scan(values))
+        time, made = self.now(), array("I")
         for number, value in enumerate(values):
             a = self._at_stage(value, stage)
-            error = a.error + self.noise.floats * a.bound
-            made.append(self._new(Node(Op.OUTPUT, (a,), stage, 2, a.bound, error, (index, number))))
-            self.roots.append((time, made[-1]))
+            error = n.error[a] + self.noise.floats * n.bound[a]
+            made.append(node := self._new(Op.OUTPUT, (a,), stage, 2, n.bound[a], error))
+            n.x[node], n.y[node] = index, number
+            self.require(node, time)
         self.outputs.append(made)
         return made
 
-    def hold(self, a: Node, time: int) -> None:
-        self.held.add(a)
-        self.roots.append((time, a))
-
     def _relinearized(self, a: Node) -> Node:
-        if a.polynomials == 2:
+        if self.nodes.polynomials[a] == 2:
             return a
-        return self._unary(Op.RELINEARIZE, a, a.stage, self.noise.key_switch(a.stage))
+        stage = self.nodes.stage[a]
+        return self._unary(Op.RELINEARIZE, a, stage, self.noise.key_switch(stage))
 
     def _rescaled(self, a: Node) -> Node:
-        if a.stage % 2 == 0:
+        if (stage := self.nodes.stage[a]) % 2 == 0:
             return a
-        noise = self.noise.rescaling + self.noise.floats * a.bound
-        return self._unary(Op.RESCALE, self._relinearized(a), a.stage + 1, noise)
+        noise = self.noise.rescaling + self.noise.floats * self.nodes.bound[a]
+        return self._unary(Op.RESCALE, self._relinearized(a), stage + 1, noise)
 
     def _at_stage(self, a: Node, stage: int) -> Node:
         """Multiplying by a 1 of the right scale, and dropping limbs, reaches any later stage."""
-        if a.stage < stage:
+        if self.nodes.stage[a] < stage:
             a = self._rescaled(a)
-        if a.stage == stage:
+        if self.nodes.stage[a] == stage:
             return a
         if stage % 2 == 0:
             return self._rescaled(self._at_stage(a, stage - 1))
-        return self._unary(Op.SCALE, a, stage, self.noise.number * a.bound, (1.0, stage))
+        return self._unary(Op.SCALE, a, stage, self.noise.number * self.nodes.bound[a])
 
     def _encoded(self, plain: Plaintext, stage: int) -> Node:
-        if (plain, stage) not in self._known:
-            error = self.noise.encoding + self.noise.floats * plain.bound
-            node = self._new(Node(plain.op, (), stage, 1, plain.bound, error, plain))
-            self._known[plain, stage] = node
-            if isinstance(plain.source, tuple) and plain.source[0] in self.held_plain_inputs:
-                self.hold(node, self.held_plain_inputs[plain.source[0]])
-        return self._known[plain, stage]
+        """A plaintext that has been forgotten is encoded again, which costs only time."""
+        is_held = plain.op is Op.PLAIN_INPUT and plain.input in self.held_plain_inputs
+        known = self._held_plaintexts if is_held else self._recent_plaintexts
+        key = hashlib.sha256(f"{stage, plain[:2], plain[4:]}".encode() + plain.literal).digest()
+        if node := known.get(key):
+            return node
+        if len(self._recent_plaintexts) == _REMEMBERED_PLAINTEXTS:
+            self._recent_plaintexts.clear()
+        n, error = self.nodes, self.noise.encoding + self.noise.floats * plain.bound
+        known[key] = node = self._new(plain.op, (), stage, 1, plain.bound, error)
+        n.x[node], n.y[node], n.period[node] = plain.input, plain.first, plain.period
+        n.set_literal(node, plain.literal)
+        if is_held:
+            self.hold(node, self.held_plain_inputs[plain.input])
+        return node
 
     def add(self, a: Node, b: Node | Plaintext, minus: bool = False, timed: bool = False) -> Node:
+        n = self.nodes
         if isinstance(b, Plaintext):
-            b = self._encoded(b, a.stage)
-        stage = max(a.stage, b.stage)
+            b = self._encoded(b, n.stage[a])
+        stage = max(n.stage[a], n.stage[b])
         a, b = self._at_stage(a, stage), self._at_stage(b, stage)
-        polynomials = max(a.polynomials, b.polynomials)
-        node = Node(Op.ADD, (b, a), stage, polynomials, a.bound + b.bound, a.error + b.error)
-        node.minus, node.time = minus, self.now() if timed else None
-        return self._new(node)
+        polynomials = max(n.polynomials[a], n.polynomials[b])
+        bound, error = n.bound[a] + n.bound[b], n.error[a] + n.error[b]
+        node = self._new(Op.ADD, (b, a), stage, polynomials, bound, error)
+        n.minus[node], n.time[node] = minus, self.now() if timed else 0
+        return node
 
-    def total(self, terms: Sequence[Node]) -> Node:
+    def total(self, terms: Iterable[Node]) -> Node:
         """Add stage by stage, so that the products of each are relinearised together."""
-        result, *rest = sorted(terms, key=lambda term: term.stage)
+        result, *rest = sorted(terms, key=lambda term: self.nodes.stage[term])
         for term in rest:
             result = self.add(result, term)
         return result
 
     def negative(self, a: Node) -> Node:
-        node = Node(Op.ADD, (a,), a.stage, a.polynomials, a.bound, a.error)
-        node.minus = True
-        return self._new(node)
+        n = self.nodes
+        node = self._new(Op.ADD, (a,), n.stage[a], n.polynomials[a], n.bound[a], n.error[a])
+        n.minus[node] = True
+        return node
 
-    def multiply(self, a: Node, b: Node | Plaintext | float) -> Node:
-        if isinstance(b, float):
-            return self._times_number(a, b)
-        a = self._rescaled(a)
-        b = self._encoded(b, a.stage) if isinstance(b, Plaintext) else self._rescaled(b)
-        stage = max(a.stage, b.stage)
+    def multiply(self, a: Node, b: Node | Plaintext) -> Node:
+        n, a = self.nodes, self._rescaled(a)
+        b = self._encoded(b, n.stage[a]) if isinstance(b, Plaintext) else self._rescaled(b)
+        stage = max(n.stage[a], n.stage[b])
         a, b = self._at_stage(a, stage), self._at_stage(b, stage)
-        error = a.bound * b.error + b.bound * a.error + a.error * b.error
-        return self._new(
-            Node(Op.MULTIPLY, (a, b), stage + 1, b.polynomials + 1, a.bound * b.bound, error)
-        )
+        error = n.bound[a] * n.error[b] + n.bound[b] * n.error[a] + n.error[a] * n.error[b]
+        bound = n.bound[a] * n.bound[b]
+        return self._new(Op.MULTIPLY, (a, b), stage + 1, n.polynomials[b] + 1, bound, error)
 
-    def _times_number(self, a: Node, number: float) -> Node:
+    def times_number(self, a: Node, number: float) -> Node:
         if abs(number) == 1:
             return a if number > 0 else self.negative(a)
-        stage, noise = a.stage, 0.0
+        n = self.nodes
+        stage, noise = n.stage[a], 0.0
         if not number.is_integer():
             a = self._rescaled(a)
-            stage, noise = a.stage + 1, self.noise.number * (a.bound + a.error)
-        bound, error = abs(number) * a.bound, abs(number) * a.error + noise
-        return self._new(Node(Op.SCALE, (a,), stage, a.polynomials, bound, error, (number, stage)))
+            stage, noise = n.stage[a] + 1, self.noise.number * (n.bound[a] + n.error[a])
+        bound, error = abs(number) * n.bound[a], abs(number) * n.error[a] + noise
+        node = self._new(Op.SCALE, (a,), stage, n.polynomials[a], bound, error)
+        n.factor[node] = number
+        return node
 
     def rotate(self, a: Node, step: int) -> Node:
         """Leftwards. Keys are large, so after the first few steps, powers of two make the rest."""
@@ -199,5 +209,6 @@ class Graph:
             if each.bit_count() > 1:
                 self._own_keys.add(each)
             a = self._relinearized(a)
-            a = self._unary(Op.ROTATE, a, a.stage, self.noise.key_switch(a.stage), each)
+            stage = self.nodes.stage[a]
+            a = self._unary(Op.ROTATE, a, stage, self.noise.key_switch(stage), each)
         return a

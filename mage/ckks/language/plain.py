@@ -9,6 +9,7 @@ import numpy as np
 
 from hushkit.common.errors import UsageError
 from hushkit.mage.ckks.language.graph import Graph, Plaintext, constant
+from hushkit.mage.ckks.packing import STRETCH
 from hushkit.mage.ckks.values import as_reals
 from hushkit.native.ckks.machine import Op
 
@@ -129,8 +130,8 @@ class PlainArray:
         own = [stride * (n > 1) for n, stride in zip(self.shape, self._strides, strict=True)]
         strides = [0] * (len(shape) - len(own)) + own
         first = self._first + sum(map(operator.mul, index, strides))
-        source = self._number, first, strides[-1] if count > 1 else 0, count
-        return Plaintext(Op.PLAIN_INPUT, period, source, self._bound)
+        stretch = STRETCH.pack(strides[-1] if count > 1 else 0, count)
+        return Plaintext(Op.PLAIN_INPUT, period, stretch, self._bound, self._number, first)
 
     def __repr__(self) -> str:
         return f"<the server's array of shape {self.shape}>"

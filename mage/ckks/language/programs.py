@@ -5,6 +5,7 @@ import math
 import operator
 import sys
 import traceback
+from collections import Counter
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -17,8 +18,8 @@ from hushkit.common.console.messages import warn
 from hushkit.common.errors import UsageError
 from hushkit.mage.ckks.language.arrays import EncryptedArray, cells_of, checked_bound
 from hushkit.mage.ckks.language.emitting import emit
-from hushkit.mage.ckks.language.graph import Graph, Node
-from hushkit.mage.ckks.language.ordering import steps_of
+from hushkit.mage.ckks.language.graph import Graph
+from hushkit.mage.ckks.language.ordering import arrange_steps, count_uses
 from hushkit.mage.ckks.language.parameters import RING_DEGREES, SCALE_BITS, Needs
 from hushkit.mage.ckks.language.plain import PlainArray, Shape
 from hushkit.mage.ckks.scheme import load_seal
@@ -45,39 +46,34 @@ class _Tracer:
     plain_inputs: list[RealArray] = field(default_factory=list)
     outputs: dict[str, RealArray] = field(default_factory=dict)
     input_lines: dict[str, str] = field(default_factory=dict)
+    operations: Counter[int] = field(default_factory=Counter)
+    rotation_steps: set[int] = field(default_factory=set)
 
-    def live_nodes(self) -> list[Node]:
-        wanted, live = {node for output in self.graph.outputs for node in output}, []
-        for node in reversed(self.graph.nodes):
-            if node in wanted:
-                wanted.remove(node)
-                wanted.update(node.operands)
-                live.append(node)
-        return live
-
-    def needs(self, scale_bits: int) -> Needs:
-        live = self.live_nodes()
-        crossing = [node for node in live if node.op is Op.OUTPUT or not node.operands]
-        bounds = [each.bound for each in self.inputs] + [n.bound + n.error for n in crossing]
-        return Needs(
-            depth=max(each.depth for each in self.outputs.values()),
-            scale_bits=scale_bits,
-            largest=max(bounds),
-            rotates_at_its_scale=any(n.op is Op.ROTATE and n.stage % 2 == 0 for n in live),
-        )
+    def survey(self, scale_bits: int) -> Needs:
+        """Count the operations that some output needs, once the program has ended."""
+        n, rotates_at_its_scale = self.graph.nodes, False
+        largest = max(each.bound for each in self.inputs)
+        for node in count_uses(n):
+            op = n.op[node]
+            self.operations[op] += 1
+            if op == Op.OUTPUT or not n.first[node]:
+                largest = max(largest, n.bound[node] + n.error[node])
+            elif op == Op.ROTATE:
+                self.rotation_steps.add(n.x[node])
+                rotates_at_its_scale |= n.stage[node] % 2 == 0
+        depth = max(each.depth for each in self.outputs.values())
+        return Needs(depth, scale_bits, largest, rotates_at_its_scale)
 
     def interface(self, parameters: Parameters) -> CkksInterface:
-        live = self.live_nodes()
-        rotations = [node.detail for node in live if node.op is Op.ROTATE]
         return CkksInterface(
             parameters=parameters,
             inputs=tuple(self.inputs),
             plain_inputs=tuple(self.plain_inputs),
             outputs=tuple(self.outputs.values()),
-            rotation_steps=tuple(sorted(set(rotations))),
-            multiplications=sum(node.op is Op.MULTIPLY for node in live),
-            relinearizations=sum(node.op is Op.RELINEARIZE for node in live),
-            rotations=len(rotations),
+            rotation_steps=tuple(sorted(self.rotation_steps)),
+            multiplications=self.operations[Op.MULTIPLY],
+            relinearizations=self.operations[Op.RELINEARIZE],
+            rotations=self.operations[Op.ROTATE],
             message_bytes=0,
         )
 
@@ -117,7 +113,7 @@ class Program(Traceable):
         load_seal()
         for ring_degree in RING_DEGREES:
             tracer = self._run(ring_degree)
-            needs = tracer.needs(self._scale_bits)
+            needs = tracer.survey(self._scale_bits)
             if needs.depth <= needs.deepest(ring_degree):
                 return tracer, tracer.interface(needs.parameters(ring_degree))
         raise needs.refusal(self.name)
@@ -135,7 +131,8 @@ class Program(Traceable):
     def trace(self, bytecodes: Sequence[Bytecode]) -> Trace:
         (tracer, interface), self._for_the_planner = self._for_the_planner or self._fit(), None
         parameters = interface.parameters
-        message_bytes = emit(steps_of(tracer.graph, len(bytecodes)), parameters, bytecodes)
+        arrange_steps(tracer.graph, len(bytecodes))
+        message_bytes = emit(tracer.graph.nodes, parameters, bytecodes)
         for each in interface.outputs:
             if each.error > _WORRYING_ERROR * each.bound > 0:
                 warn(
@@ -224,7 +221,8 @@ def output(name: str, array: EncryptedArray) -> None:
     _check_name(name, "output", tracer.outputs)
     if not isinstance(array, EncryptedArray) or array._graph is not tracer.graph:
         raise UsageError(f"an output must be an encrypted array of this program, not {array!r:.60}")
-    nodes = tracer.graph.output(len(tracer.outputs), list(array._cells.flat))
-    bound, error = max(node.bound for node in nodes), max(node.error for node in nodes)
-    depth = nodes[0].stage // 2
+    n, made = tracer.graph.nodes, tracer.graph.output(len(tracer.outputs), list(array._nodes()))
+    bound = max(n.bound[node] for node in n.scan(made))
+    error = max(n.error[node] for node in n.scan(made))
+    depth = n.stage[made[0]] // 2
     tracer.outputs[name] = RealArray(name, array.shape, bound, array._packed, error, depth)

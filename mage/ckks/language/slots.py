@@ -6,7 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from hushkit.mage.ckks.language.graph import Graph, Node, constant
+from hushkit.mage.ckks.language.graph import Graph, constant
+from hushkit.mage.ckks.language.nodes import Node
 from hushkit.mage.ckks.packing import period_of
 
 Indices = NDArray[np.int64]
@@ -23,7 +24,8 @@ def _fold(graph: Graph, value: Node, start: int, stop: int) -> Node:
 def total(graph: Graph, chunks: Sequence[Node], length: int) -> Node:
     """The sum in every slot. The padding must be zero."""
     value = _fold(graph, graph.total(chunks), 1, period_of(length, graph.slots))
-    value.bound = min(value.bound, length * max(each.bound for each in chunks))
+    n = graph.nodes
+    n.bound[value] = min(n.bound[value], length * max(n.bound[each] for each in chunks))
     return value
 
 
@@ -31,19 +33,19 @@ def _pick(
     graph: Graph, pieces: Sequence[tuple[Node, Indices, int]], period: int, new_period: int
 ) -> Node:
     """Join the given slots of each value, moved left by its step, and repeat at `new_period`."""
-    terms, noise, carried = [], 0.0, 0.0
+    n, terms, noise, carried = graph.nodes, [], 0.0, 0.0
     for value, kept, step in pieces:
         mask = np.zeros(kept.max() + 1)
         mask[kept] = 1
         product = graph.multiply(value, constant(mask, period))
         terms.append(graph.rotate(product, step))
-        carried = max(carried, product.operands[0].error)
-        noise += terms[-1].error - product.operands[0].error
+        carried = max(carried, n.error[n.first[product]])
+        noise += n.error[terms[-1]] - n.error[n.first[product]]
     result = _fold(graph, graph.total(terms), new_period, period)
     # The pieces do not overlap, so of their own bounds and errors only the largest counts.
-    result.bound = max(value.bound for value, _, _ in pieces)
-    if len({term.stage for term in terms}) == 1:
-        result.error = carried + (noise + graph.noise.key_switch(1)) * (period // new_period)
+    n.bound[result] = max(n.bound[value] for value, _, _ in pieces)
+    if len({n.stage[term] for term in terms}) == 1:
+        n.error[result] = carried + (noise + graph.noise.key_switch(1)) * (period // new_period)
     return result
 
 
