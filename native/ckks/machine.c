@@ -2,6 +2,8 @@
 #include <string.h>
 
 #include "ckks/api.h"
+#include "ckks/limbs.h"
+#include "kernels/kernel.h"
 
 #define MAX_POLYNOMIALS 3
 
@@ -16,6 +18,10 @@ typedef struct {
     uint64_t prime, reciprocal;
     int shift;
 } modulus;
+
+#ifdef WIDE_LANES
+static int is_wide(size_t degree) { return hk_active == &hk_vaes512 && degree % WIDE_LANES == 0; }
+#endif
 
 static modulus modulus_of(uint64_t prime) {
     int shift = 63 - __builtin_clzll(prime);
@@ -43,6 +49,12 @@ static uint64_t *limb_of(value v, size_t polynomial, size_t limb, size_t degree)
 
 static void add_limb(uint64_t *out, const uint64_t *term, const uint64_t *sum, int minus,
                      uint64_t prime, size_t degree) {
+#ifdef WIDE_LANES
+    if (term && sum && !minus && is_wide(degree)) {
+        hk_ckks_wide_add(out, term, sum, prime, degree);
+        return;
+    }
+#endif
     if (term && sum && minus)
         for (size_t i = 0; i < degree; i++) out[i] = reduce_once(sum[i] + prime - term[i], prime);
     else if (term && sum)
@@ -67,29 +79,28 @@ static int add(const hk_ckks_ring *ring, value out, value term, value sum, int m
 
 static inline uint64_t at(const uint64_t *limb, size_t i) { return limb ? limb[i] : 0; }
 
-static void multiply_limb(value out, value a, value b, value sum, int minus, size_t l, modulus m,
-                          size_t n) {
-    const uint64_t *a0 = limb_of(a, 0, l, n), *a1 = limb_of(a, 1, l, n);
-    const uint64_t *b0 = limb_of(b, 0, l, n), *b1 = limb_of(b, 1, l, n);
-    const uint64_t *s0 = limb_of(sum, 0, l, n), *s1 = limb_of(sum, 1, l, n);
-    const uint64_t *s2 = limb_of(sum, 2, l, n);
-    uint64_t *out0 = limb_of(out, 0, l, n), *out1 = limb_of(out, 1, l, n);
-    uint64_t *out2 = limb_of(out, 2, l, n);
-    if (!b1) {
+static void multiply_limb(limb_product p, size_t n) {
+#ifdef WIDE_LANES
+    if (is_wide(n)) {
+        hk_ckks_wide_multiply(&p, n);
+        return;
+    }
+#endif
+    modulus m = modulus_of(p.prime);
+    if (!p.b[1]) {
         for (size_t i = 0; i < n; i++) {
-            uint64_t y = minus ? m.prime - b0[i] : b0[i];
-            out0[i] = reduce((wide)a0[i] * y + at(s0, i), m);
-            out1[i] = reduce((wide)a1[i] * y + at(s1, i), m);
+            uint64_t y = p.minus ? m.prime - p.b[0][i] : p.b[0][i];
+            p.out[0][i] = reduce((wide)p.a[0][i] * y + at(p.sum[0], i), m);
+            p.out[1][i] = reduce((wide)p.a[1][i] * y + at(p.sum[1], i), m);
         }
-        if (out2) add_limb(out2, NULL, s2, 0, m.prime, n);
         return;
     }
     for (size_t i = 0; i < n; i++) {
-        uint64_t x0 = a0[i], x1 = a1[i];
-        uint64_t y0 = minus ? m.prime - b0[i] : b0[i], y1 = minus ? m.prime - b1[i] : b1[i];
-        out0[i] = reduce((wide)x0 * y0 + at(s0, i), m);
-        out1[i] = reduce((wide)x0 * y1 + (wide)x1 * y0 + at(s1, i), m);
-        out2[i] = reduce((wide)x1 * y1 + at(s2, i), m);
+        uint64_t x0 = p.a[0][i], x1 = p.a[1][i], y0 = p.b[0][i], y1 = p.b[1][i];
+        if (p.minus) y0 = m.prime - y0, y1 = m.prime - y1;
+        p.out[0][i] = reduce((wide)x0 * y0 + at(p.sum[0], i), m);
+        p.out[1][i] = reduce((wide)x0 * y1 + (wide)x1 * y0 + at(p.sum[1], i), m);
+        p.out[2][i] = reduce((wide)x1 * y1 + at(p.sum[2], i), m);
     }
 }
 
@@ -97,8 +108,17 @@ static int multiply(const hk_ckks_ring *ring, value out, value a, value b, value
     if (a.polynomials != 2 || !b.polynomials || out.polynomials < b.polynomials + 1 ||
         out.polynomials < sum.polynomials)
         return 0;
-    for (size_t l = 0; l < out.limbs; l++)
-        multiply_limb(out, a, b, sum, minus, l, modulus_of(ring->primes[l]), ring->degree);
+    size_t n = ring->degree;
+    for (size_t l = 0; l < out.limbs; l++) {
+        limb_product p = {.prime = ring->primes[l], .minus = minus};
+        for (size_t k = 0; k < MAX_POLYNOMIALS; k++) {
+            p.out[k] = limb_of(out, k, l, n);
+            p.sum[k] = limb_of(sum, k, l, n);
+            if (k < 2) p.a[k] = limb_of(a, k, l, n), p.b[k] = limb_of(b, k, l, n);
+        }
+        multiply_limb(p, n);
+        if (p.out[2] && !p.b[1]) add_limb(p.out[2], NULL, p.sum[2], 0, p.prime, n);
+    }
     return 1;
 }
 
@@ -168,20 +188,28 @@ int hk_ckks_run(hk_ckks_machine *machine) {
     return HK_CKKS_FINISHED;
 }
 
+static int checksum_limb(running_sums *sums, const uint64_t *limb, uint64_t prime, size_t degree) {
+#ifdef WIDE_LANES
+    if (is_wide(degree)) return hk_ckks_wide_checksum(sums, limb, prime, degree);
+#endif
+    running_sums running = *sums;
+    uint64_t too_large = 0;
+    for (size_t i = 0; i < degree; i++) {
+        running.sum += limb[i];
+        running.sum_of_sums += running.sum;
+        too_large += limb[i] >= prime;
+    }
+    *sums = running;
+    return !too_large;
+}
+
 int hk_ckks_checksum(const hk_ckks_ring *ring, const uint64_t *coefficients, size_t polynomials,
                      size_t limbs, uint64_t seed, uint64_t *sums) {
-    uint64_t sum = seed, sum_of_sums = 0;
+    running_sums running = {seed, 0};
     int in_range = 1;
-    for (size_t l = 0; l < polynomials * limbs; l++, coefficients += ring->degree) {
-        uint64_t prime = ring->primes[l % limbs], too_large = 0;
-        for (size_t i = 0; i < ring->degree; i++) {
-            sum += coefficients[i];
-            sum_of_sums += sum;
-            too_large += coefficients[i] >= prime;
-        }
-        in_range &= !too_large;
-    }
-    sums[0] = sum;
-    sums[1] = sum_of_sums;
+    for (size_t l = 0; l < polynomials * limbs; l++, coefficients += ring->degree)
+        in_range &= checksum_limb(&running, coefficients, ring->primes[l % limbs], ring->degree);
+    sums[0] = running.sum;
+    sums[1] = running.sum_of_sums;
     return in_range;
 }

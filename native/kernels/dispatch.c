@@ -34,7 +34,8 @@ static void offer_accelerated(void) {
     if (has_all(basic, bit_OSXSAVE | bit_AVX))
         __asm__ volatile("xgetbv" : "=a"(saved), "=d"(unused) : "c"(0));
     if (has_all(saved, SAVES_YMM) && (extended_b & bit_AVX2) && (extended_c & bit_VAES)) {
-        if (has_all(saved, SAVES_ZMM) && has_all(extended_b, bit_AVX512F | bit_AVX512BW)) {
+        if (has_all(saved, SAVES_ZMM) &&
+            has_all(extended_b, bit_AVX512F | bit_AVX512BW | bit_AVX512DQ)) {
             offer("vaes", &hk_vaes512);
             offer("vaes256", &hk_vaes256);
         } else {

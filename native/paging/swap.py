@@ -14,6 +14,7 @@ class Swap:
     def __init__(self, memory: mmap.mmap, page_bytes: int, file: int, slots: int) -> None:
         self.memory = memory
         self.page_bytes = page_bytes
+        self.file = file
         self.cells = cells = ffi.from_buffer("uint8_t[]", memory, require_writable=True)
 
         def free(handle: object, _in_use_until_then: object = cells) -> None:

@@ -6,6 +6,7 @@ Several workers are processes, since SEAL's binding holds the interpreter's lock
 import os
 import struct
 import sys
+import threading
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -86,6 +87,9 @@ class Worker:
                     report(done)
             except InvalidInstructionError:
                 raise damaged("an instruction is invalid, or reaches outside its memory") from None
+            last_descriptor = os.dup(swap.file)
+        # Freeing the swap file's blocks takes a tenth of a second a GiB, and results need not wait.
+        threading.Thread(target=os.close, args=[last_descriptor], daemon=True).start()
 
     def _input(self, call: HostCall) -> None:
         self._home.read_input(call.x, call.y, _whole_ciphertext(call.operands[0]))

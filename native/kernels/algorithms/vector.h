@@ -4,8 +4,10 @@
 
 #define INLINE static inline __attribute__((always_inline))
 
+#if defined(HK_KEEP_LOOPS)
+#define UNROLLED
+#elif defined(__clang__)
 /* Given a count, clang unrolls before inlining makes the bounds constant, and state spills. */
-#ifdef __clang__
 #define UNROLLED _Pragma("clang loop unroll(full)")
 #else
 #define UNROLLED _Pragma("GCC unroll 16")
