@@ -3,12 +3,14 @@
 import lzma
 from pathlib import Path
 
+import msgspec
 import numpy as np
 import pytest
 
 from hushkit import mage
 from hushkit.mage import ckks
 from hushkit.mage.ckks import pir
+from hushkit.mage.ckks.files import Contents, Kind, StoredFile
 
 FIXTURES = Path(__file__).with_name("fixtures")
 X, P = np.array([0.5, -1, 0.25]), np.array([1, 2, 3])
@@ -48,3 +50,19 @@ def test_a_stored_database_answers():
     pir.query(1, records=3, record_size=5, secret_key="key", output="query")
     pir.answer("database-1", "query", output="answer")
     assert pir.read("answer", secret_key="key") == b"two"
+
+
+def test_a_stored_answer_is_read():
+    assert pir.read("pir-answer-1", secret_key="pir-key-1") == b"two"
+
+
+def test_a_query_is_laid_out_as_it_was():
+    """Its keys take megabytes, so only its contents are stored."""
+
+    def layout(contents):
+        places = {name: (part.offset, part.size) for name, part in contents.parts.items()}
+        return contents.parameters, contents.arrays, contents.numbers, places
+
+    stored = msgspec.json.decode((FIXTURES / "pir-query-1.json").read_bytes(), type=Contents)
+    pir.query(1, records=3, record_size=5, secret_key="key", output="query")
+    assert layout(StoredFile("query", Kind.QUERY).contents) == layout(stored)
