@@ -219,6 +219,14 @@ def test_repeats_empty_keys_and_padding_become_distinct_dummies(tmp_path, monkey
     assert entries.matching_rows(ordered, leads_seven, 100).tolist() == [key == "7" for key in keys]
 
 
+@pytest.mark.parametrize("amount", ["inf", "1e30"])
+def test_an_amount_beyond_any_sum_is_refused(tmp_path, amount):
+    (tmp_path / "t.csv").write_text(f"key,n\na,1.5\nb,{amount}\n")
+    source = Source(tmp_path / "t.csv", ["key"], "n", PLAIN, {}, 0, None)
+    with pytest.raises(UsageError, match="'n' holds a number that is infinite, or too large"):
+        read_table(source, ScratchFile(), ScratchFile())
+
+
 def test_a_dry_run_prints_the_costs_without_connecting(tmp_path):
     (tmp_path / "t.csv").write_text("id\n1\n")
     sizes = ("--pad-to", 10**6, "--their-rows", 10**6, "--memory", "256MiB")

@@ -150,6 +150,9 @@ def _typed_sql(
                 f"{name!r} holds something other than numbers, so it cannot be summed",
                 hint="If a word in it means no value, pass that with --read missing=WORD.",
             )
+        too_large = f"NOT abs({identifier(name)}::DOUBLE) < 1e29"
+        if has_values and database.execute(f"FROM typed WHERE {too_large}").fetchone():
+            raise UsageError(f"{name!r} holds a number that is infinite, or too large to sum")
         exact = f"coalesce({identifier(name)}::DECIMAL(38, {DECIMAL_PLACES}), 0)"
         sql[None] = f"replace({exact}::VARCHAR, '.', '')::HUGEINT"
     return sql
