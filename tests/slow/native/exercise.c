@@ -77,10 +77,14 @@ static void exercise_tree(hk_tree_shape shape, size_t leaves, size_t count) {
     hk_block *at = secret_blocks(1), *value = secret_blocks(1);
     hk_tree_generate(&shape, at, value, inclusive, secret_blocks(3), keys[0], keys[1]);
     for (int party = 0; party < 2; party++) {
+        int canonical = hk_tree_key_is_canonical(&shape, keys[party]);
+        absorb(&canonical, sizeof canonical);
         hk_tree_expand(&shape, keys[party], 3, leaves, expanded);
-        hk_tree_evaluate(&shape, keys[party], &points->low, 2, count, evaluated);
         absorb(expanded, leaves * HK_LEAF_BLOCKS * sizeof *expanded);
-        absorb(evaluated, output_bytes);
+        for (size_t words = 1; words <= 2; words++) {
+            hk_tree_evaluate(&shape, keys[party], &points->low, words, count, evaluated);
+            absorb(evaluated, output_bytes);
+        }
     }
     free_all();
 }
@@ -100,13 +104,14 @@ int main(int argc, char **argv) {
         for (size_t count = 1; count < 70; count += 3) exercise_blocks(count);
         exercise_ot(131);
         exercise_tree((hk_tree_shape){20, 1, 0}, 3, 33);
+        exercise_tree((hk_tree_shape){2, 64, 1}, 1, 3);
         for (uint32_t comparing = 0; comparing < 2; comparing++) {
             exercise_tree((hk_tree_shape){20, 64, comparing}, 1027, 33);
             exercise_tree((hk_tree_shape){128, 128, comparing}, 1, 3);
         }
         if (argc > 1 && strcmp(argv[1], "leak") == 0) leak();
         PUBLIC(&digest, sizeof digest);
-        printf("%s %016llx\n", name, (unsigned long long)digest);
+        printf("%s %016llx\n", hk_kernel_in_use(), (unsigned long long)digest);
     }
     return 0;
 }

@@ -1,5 +1,6 @@
 """The kernels under other compilers, CPUs and checkers. All must give the same outputs."""
 
+import re
 import subprocess
 from pathlib import Path
 
@@ -37,8 +38,20 @@ def test_no_branch_or_index_depends_on_a_secret(tmp_path, expected, compiler):
     assert subprocess.run([*VALGRIND, program, "leak"], capture_output=True).returncode == 9
 
 
+def test_the_exercise_reaches_every_entry_point_and_every_line(tmp_path):
+    """What the checkers never run, they cannot vouch for."""
+    exported = set(re.findall(r"\b(hk_\w+)\(", (NATIVE / "kernels/api.h").read_text()))
+    assert exported == set(re.findall(r"\b(hk_\w+)\(", SOURCES[0].read_text()))
+    digests(build(tmp_path, "gcc", "-O0", "--coverage", "-DHK_KEEP_LOOPS"))
+    for name in ("aesni", "portable", "ot", "tree_keys"):
+        listing = subprocess.check_output(["gcov", "-t", tmp_path / f"exercise-{name}.gcda"])
+        assert re.search(rb"^ +\d+:", listing, re.MULTILINE)
+        assert not re.findall(rb"^ +#####:.*", listing, re.MULTILINE), name
+
+
 def test_sanitizers_find_nothing(tmp_path, expected):
-    program = build(tmp_path, "gcc", "-O1", "-fsanitize=address,undefined", "-fno-sanitize-recover")
+    sanitize = ["-fsanitize=address,undefined", "-fno-sanitize-recover"]
+    program = build(tmp_path, "gcc", "-O1", "-DHK_KEEP_LOOPS", *sanitize)
     assert set(digests(program).values()) == {expected}
     assert subprocess.run([program, "leak"], capture_output=True).returncode != 0
 
