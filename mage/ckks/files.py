@@ -35,6 +35,7 @@ VERSION = 1
 _START = struct.Struct(f"<{len(MAGIC)}sH4x")
 _END = struct.Struct("<Q32s")
 _MAX_CONTENTS_BYTES = 1 << 26
+_KEY_HEADER_BYTES = 1 << 20
 BODY_START = _START.size
 
 
@@ -157,6 +158,11 @@ def read_part(descriptor: int, file_name: str, part: Part | None) -> bytes:
     return data
 
 
+def _largest_key(parameters: Parameters) -> int:
+    limbs = len(parameters.primes)
+    return limbs * parameters.size_of(2, limbs + 1) + _KEY_HEADER_BYTES
+
+
 class StoredFile:
     """Opening reads only the contents, so a file of the wrong kind is refused unread."""
 
@@ -173,6 +179,9 @@ class StoredFile:
         ends = (part.offset + part.size for part in self.contents.parts.values())
         if max([body_end(self.arrays), *ends]) > self.end:
             raise damaged(self.name, "it is shorter than its contents say")
+        # Keys are read whole, and a PIR query comes from anyone.
+        if any(part.size > _largest_key(self.parameters) for part in self.contents.parts.values()):
+            raise damaged(self.name, "a key is larger than its parameters allow")
 
     def _read_contents(self, kind: Kind) -> tuple[Contents, int]:
         size = os.fstat(self.descriptor).st_size

@@ -79,7 +79,9 @@ class RealArray(Struct, frozen=True):
 
     def __repr__(self) -> str:
         shape = f"[{', '.join(map(str, self.shape))}]" if self.shape else ""
-        return f"{self.name}: real{shape} within ±{self.bound:.6g}"
+        # A plan or a file may come from the other side, whose names must not forge a line.
+        name = self.name if self.name.isprintable() else repr(self.name)
+        return f"{name}: real{shape} within ±{self.bound:.6g}"
 
 
 class CkksInterface(Struct, frozen=True, tag_field="protocol", tag="ckks"):

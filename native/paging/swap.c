@@ -14,7 +14,7 @@
 
 #include "paging/api.h"
 
-#define THREADS 4
+#define THREADS 8
 
 typedef struct {
     uint64_t slot;

@@ -3,6 +3,7 @@
 python -m tests.sanitizers -m tests.fuzz mage/plan
 """
 
+import re
 import subprocess
 import sys
 import tempfile
@@ -60,8 +61,10 @@ def main():
             sys.exit(f"the sanitizers missed a planted {expected}:\n{reports}{ended.stderr}")
     usual = ["-m", "pytest", "-q", "--capture=sys", "-n", "2", *TESTS]
     ended, reports = run(extension, sys.argv[1:] or usual)
+    sys.stderr.write(reports)
     # A test may expect a child to fail, and so hide why it did.
-    sys.exit(reports if "ERROR" in reports or "runtime error" in reports else ended.returncode)
+    if ended.returncode or re.search("ERROR|CHECK failed|runtime error", reports):
+        sys.exit(f"failed under the sanitizers; Python's status was {ended.returncode}")
 
 
 main()

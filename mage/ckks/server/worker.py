@@ -61,7 +61,7 @@ class Worker:
     def _key(self, name: str, load: Callable[[bytes], Any]) -> Any:
         try:
             return load(self._home.read_key(name))
-        except (RuntimeError, ValueError):
+        except (RuntimeError, ValueError, MemoryError):
             raise files.damaged(self._job.key_name, "SEAL refuses a key") from None
 
     def run(self, tick: Callable[[], None] | None = None) -> None:

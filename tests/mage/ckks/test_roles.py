@@ -208,3 +208,17 @@ def test_decrypting_in_python_warns_against_sharing(plan, capsys):
     assert "secret key" not in capsys.readouterr().err
     ckks.decrypt("out", secret_key="secret")
     assert "can work out the secret key" in capsys.readouterr().err
+
+
+def test_an_oversized_key_is_refused_unread(plan):
+    contents = files.StoredFile("key", files.Kind.SERVER_KEY).contents
+    with open("large", "wb") as stream:
+        files.start_file(stream)
+        files.finish_file(stream, contents, [("relinearization", bytes(8 << 20))])
+    with pytest.raises(UsageError, match="larger than its parameters allow"):
+        ckks.run(plan, "in", server_key="large", output="out")
+
+
+def test_a_name_from_the_other_side_stays_on_its_line(plan):
+    forged = msgspec.structs.replace(plan.ckks.inputs[0], name="x\n  output  y")
+    assert str(forged).startswith(r"'x\n  output  y': real[2, 4]")
