@@ -59,7 +59,7 @@ def main():
         ended, reports = run(extension, ["-c", _PRELUDE + fault], stderr=subprocess.PIPE)
         if not (ended.returncode and reports and expected in reports + ended.stderr):
             sys.exit(f"the sanitizers missed a planted {expected}:\n{reports}{ended.stderr}")
-    usual = ["-m", "pytest", "-q", "--capture=sys", "-n", "2", *TESTS]
+    usual = ["-m", "pytest", "-q", "--capture=sys", "-n2", "--max-worker-restart=0", "--durations=15", *TESTS]
     ended, reports = run(extension, sys.argv[1:] or usual)
     sys.stderr.write(reports)
     # A test may expect a child to fail, and so hide why it did.

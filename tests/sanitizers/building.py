@@ -52,6 +52,7 @@ def environment(extension, reports):
         "PYTHONPATH": str(Path(__file__).with_name("startup")),
         # Python's own allocator would leave small buffers without fences.
         "PYTHONMALLOC": "malloc",
+        "PYCRYPTODOME_DISABLE_DEEPBIND": "1",
         "LD_PRELOAD": " ".join(runtimes),
         "ASAN_OPTIONS": f"{options}:quarantine_size_mb=16:log_path={reports}/report",
         "UBSAN_OPTIONS": f"print_stacktrace=1:abort_on_error=1:log_path={reports}/report",
