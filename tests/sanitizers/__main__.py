@@ -20,11 +20,14 @@ TESTS = [
     "tests/mage/test_random_programs.py",
     "tests/mage/test_sorting.py",
     "tests/mage/test_bristol.py",
+    "tests/mage/test_workers.py::test_sharded_arrays_map_sum_and_gather",
     "tests/mage/ckks/test_machine.py",
     "tests/splinter/test_protocols.py::test_sketches_grow_in_step_with_k",
     "tests/splinter/test_protocols.py::test_a_batch_shares_its_round_trips",
     "tests/splinter/apps/test_routing.py::test_awkward_graphs_agree_with_dijkstra",
 ]
+# These spend their time in Python, which the sanitizers slow down and do not check.
+LEFT_OUT = "not (aes_128_gives or sha_256_gives or planning_memory or arcs)"
 
 _PRELUDE = """
 from hushkit.native._core import ffi, lib
@@ -59,7 +62,18 @@ def main():
         ended, reports = run(extension, ["-c", _PRELUDE + fault], stderr=subprocess.PIPE)
         if not (ended.returncode and reports and expected in reports + ended.stderr):
             sys.exit(f"the sanitizers missed a planted {expected}:\n{reports}{ended.stderr}")
-    usual = ["-m", "pytest", "-q", "--capture=sys", "-n2", "--max-worker-restart=0", "--durations=15", *TESTS]
+    usual = [
+        "-m",
+        "pytest",
+        "-q",
+        "--capture=sys",
+        "-n2",
+        "--max-worker-restart=0",
+        "--durations=8",
+        "-k",
+        LEFT_OUT,
+        *TESTS,
+    ]
     ended, reports = run(extension, sys.argv[1:] or usual)
     sys.stderr.write(reports)
     # A test may expect a child to fail, and so hide why it did.

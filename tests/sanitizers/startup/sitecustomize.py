@@ -7,8 +7,8 @@ import weakref
 from importlib.machinery import PathFinder
 from importlib.util import spec_from_file_location
 
-# Less than any page, so that the number of frames stays the same.
-_GUARD_BYTES = 4088
+# Whole labels, but less than any page, so that the number of frames stays the same.
+_GUARD_BYTES = 4080
 
 
 def _guard_frames(module):
