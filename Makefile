@@ -9,13 +9,18 @@ C_HEADERS := $(shell find native -name '*.h')
 C_WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wvla -Werror
 SLOW_PACKAGES := clang gcc-aarch64-linux-gnu libc6-dev-arm64-cross postgresql qemu-user valgrind
 
-.PHONY: demo test test-slow bench fuzz testbed-image testbed-test setup lint lint-python lint-browser lint-c format lock clean
+.PHONY: demo test test-sanitizers test-slow bench fuzz testbed-image testbed-test
+.PHONY: setup lint lint-python lint-browser lint-c format lock clean
 
 demo: setup
 	@$(BIN)/hushkit demo
 
 test: setup
 	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)
+
+# The tests of the C, against a second build of it under ASan and UBSan.
+test-sanitizers: setup
+	$(BIN)/python -m tests.sanitizers $(ARGS)
 
 # Beyond these packages, it needs an engine at DOCKER_HOST, and the package registries.
 test-slow: setup
