@@ -10,7 +10,7 @@ x-container: &container
   depends_on:
     setup: {condition: service_completed_successfully}
 
-x-check: &check {interval: 5s, timeout: 10s, start_period: 5m}
+x-check: &check {interval: 8s, timeout: 10s, start_period: 5m}
 
 x-service: &service
   <<: *container

@@ -97,7 +97,10 @@ def test_the_pages_work_in_the_hosts_browser(compose):
     rules = "--host-resolver-rules=MAP *.localhost 127.0.0.1, MAP * ~NOTFOUND"
     with chromium(rules) as browser:
         browser.get(f"http://flights.localhost:{compose.port}/")
-        wait_until(lambda: "provider-3" in text_of("body") and "round" in text_of("body"), 180)
+        wait_until(lambda: text_of("#origin"))
+        browser.find_element(By.ID, "search").click()
+        wait_until(lambda: "provider-3" in text_of("#seen") or text_of("#error"))
+        assert not text_of("#error")
         for name in ("lantern.example", "hidden.example"):
             browser.get(f"http://veil.localhost:{compose.port}/")
             browser.find_element(By.ID, "address").send_keys(name)
