@@ -99,7 +99,7 @@ def test_the_pages_work_in_the_hosts_browser(compose):
         browser.get(f"http://flights.localhost:{compose.port}/")
         wait_until(lambda: text_of("#origin"))
         browser.find_element(By.ID, "search").click()
-        wait_until(lambda: "provider-3" in text_of("#seen") or text_of("#error"))
+        wait_until(lambda: "rounds" in text_of("#seen").lower() or text_of("#error"))
         assert not text_of("#error")
         for name in ("lantern.example", "hidden.example"):
             browser.get(f"http://veil.localhost:{compose.port}/")
