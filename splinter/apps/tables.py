@@ -4,7 +4,7 @@ import hashlib
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import duckdb
@@ -46,9 +46,13 @@ def drafting(application: str, folder: Path) -> Iterator[duckdb.DuckDBPyConnecti
         for name, draft in drafts.items():
             database.table(name).to_parquet(str(draft), compression="zstd")
         folder.mkdir(parents=True, exist_ok=True)
-        for name, path in table_files(application, folder).items():
-            with drafts[name].open("rb") as written, replacing(path) as stream:
-                shutil.copyfileobj(written, stream)
+        # All are written before any takes its place, so a full disk leaves the old set whole.
+        with ExitStack() as replacements:
+            for name, path in table_files(application, folder).items():
+                stream = replacements.enter_context(replacing(path))
+                with drafts[name].open("rb") as written:
+                    shutil.copyfileobj(written, stream)
+                stream.flush()
 
 
 def add_blobs(
