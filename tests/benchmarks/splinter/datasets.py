@@ -1,8 +1,18 @@
 """Generated tables of the sizes in the paper's Figure 3-8, and providers that serve them."""
 
+import os
+import subprocess
+import threading
+import time
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+import psutil
 
 from hushkit.common.host.children import Child, hushkit_command
+from hushkit.splinter.apps.routes.dimacs import read_dimacs
+from tests.splinter.apps.roads import generated_town, write_dimacs
 from tests.splinter.oracle import save
 
 FLIGHT_ROWS = 6_100_000
@@ -39,6 +49,56 @@ def restaurants(folder):
                    {skewed.format(2000, 3)} AS hex2mi
             FROM range(225000) t(i)""",
     )
+
+
+def distinct_keys(folder, count):
+    scattered = f"(i * 7654321 % {count}) * 7919 AS id, (hash(i) % 100000)::INT AS amount"
+    return save(folder, "keys", f"SELECT {scattered} FROM range({count}) t(i)")
+
+
+@contextmanager
+def watching_memory(pid):
+    process, sizes, done = psutil.Process(pid), [], threading.Event()
+
+    def watch():
+        while not done.wait(0.02):
+            sizes.append(process.memory_info().rss)
+
+    watcher = threading.Thread(target=watch)
+    watcher.start()
+    try:
+        yield sizes
+    finally:
+        done.set()
+        watcher.join()
+
+
+class Roads(NamedTuple):
+    """A graph and its routing tables, with what `hushkit splinter app routes -o` took."""
+
+    graph: Path
+    nodes: int
+    tables: list[Path]
+    seconds: float
+    usage: object
+    note: str
+
+
+def roads(folder, *, full):
+    """HUSHKIT_ROADS names a DIMACS graph. Else one is generated, of New York's size if `full`."""
+    if given := os.environ.get("HUSHKIT_ROADS"):
+        path, kind = Path(given), Path(given).name
+    else:
+        side, kind = 514 if full else 160, "a generated grid with gaps"
+        path = write_dimacs(folder / "town.gr", side**2, generated_town(side, 1, missing=0.3)[0])
+    started = time.perf_counter()
+    child = subprocess.Popen(hushkit_command("splinter", "app", "routes", path, "-o", folder))
+    _, child.returncode, usage = os.wait4(child.pid, 0)
+    seconds = time.perf_counter() - started
+    assert child.returncode == 0
+    nodes = read_dimacs(path).nodes
+    note = f"The road graph is {kind}, with {nodes:,} nodes; the paper's has 264,346. "
+    return Roads(path, nodes, sorted(folder.glob("*.parquet")), seconds, usage, note)
 
 
 @contextmanager

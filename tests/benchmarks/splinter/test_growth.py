@@ -2,17 +2,13 @@
 
 import math
 import statistics
-import threading
 import time
-from contextlib import contextmanager
 from functools import partial
 
-import psutil
 import pytest
 
 from hushkit import splinter
 from tests.benchmarks.splinter import datasets
-from tests.splinter.oracle import save
 
 KEY_QUERIES = {
     "equality": ("SELECT sum(amount) FROM keys WHERE id = ?", [7919]),
@@ -25,33 +21,14 @@ FLIGHT_QUERIES = {
 }
 
 
-def distinct_keys(folder, count):
-    scattered = f"(i * 7654321 % {count}) * 7919 AS id, (hash(i) % 100000)::INT AS amount"
-    return save(folder, "keys", f"SELECT {scattered} FROM range({count}) t(i)")
-
-
-@contextmanager
-def watching_memory(pid):
-    process, sizes, done = psutil.Process(pid), [], threading.Event()
-
-    def watch():
-        while not done.wait(0.02):
-            sizes.append(process.memory_info().rss)
-
-    watcher = threading.Thread(target=watch)
-    watcher.start()
-    try:
-        yield sizes
-    finally:
-        done.set()
-        watcher.join()
-
-
 def measure_once(bench, path, queries):
     figures, started = {}, time.perf_counter()
     with datasets.providers([path], 2, "--threads=1") as (children, urls):
         figures["load, s"] = time.perf_counter() - started
-        with watching_memory(children[0].process.pid) as sizes, splinter.connect(urls) as database:
+        with (
+            datasets.watching_memory(children[0].process.pid) as sizes,
+            splinter.connect(urls) as database,
+        ):
             for name, query in queries.items():
                 run = partial(database.execute, *query)
                 figures[f"{name} first, s"] = bench.time(run, repeats=1, warm_up=0).best
@@ -72,8 +49,8 @@ def measure(bench, path, queries):
 @pytest.mark.parametrize(
     ("name", "make", "size", "queries"),
     [
-        ("rows", datasets.flights, 6_100_000, FLIGHT_QUERIES),
-        ("keys", distinct_keys, 10**6, KEY_QUERIES),
+        pytest.param("rows", datasets.flights, 6_100_000, FLIGHT_QUERIES, marks=pytest.mark.full),
+        ("keys", datasets.distinct_keys, 10**6, KEY_QUERIES),
     ],
     ids=["rows", "keys"],
 )

@@ -9,7 +9,6 @@ from tests.benchmarks.splinter import datasets
 from tests.splinter.oracle import assert_same, oracle
 from tests.support.benchmark import Timing
 
-REPEATS = 5
 QUERIES = {
     "average": (
         datasets.FLIGHT_AVERAGE,
@@ -24,11 +23,15 @@ QUERIES = {
 }
 
 
+def repeats(bench):
+    return 5 if bench.full else 3
+
+
 @pytest.fixture(scope="module", params=["INTEGER", "VARCHAR"])
-def served(request, tmp_path_factory):
+def served(request, bench, tmp_path_factory):
     """Each first query needs a table of its own, or it would find the cache warm."""
     path = datasets.flights(tmp_path_factory.mktemp("flights"), airport=request.param)
-    copies = [f"--table=flights{number}={path}" for number in range(REPEATS)]
+    copies = [f"--table=flights{number}={path}" for number in range(repeats(bench))]
     flags = [*copies, "--threads=1", "--rate-limit=0"]
     with datasets.providers([], 2, *flags) as (_, urls), splinter.connect(urls) as database:
         yield database, oracle({"flights": path}), request.param
@@ -55,7 +58,7 @@ def test_flight_query(bench, served, name):
         plain.execute(f"CREATE OR REPLACE TEMP TABLE g AS {group_by}")
 
     grouping()
-    first = in_turn(bench, private, grouping, range(REPEATS))
+    first = in_turn(bench, private, grouping, range(repeats(bench)))
     cached = in_turn(bench, private, lambda: plain.execute(sql, parameters).fetchall(), [0] * 40)
     expected = plain.execute(sql.replace("BY price", "BY price, rowid"), parameters).fetchall()
     assert_same(private(0), expected)

@@ -3,42 +3,24 @@
 HUSHKIT_ROADS names a DIMACS graph, such as USA-road-t.NY.gr.gz. Without it a graph is generated.
 """
 
-import os
 import random
 import statistics
-import subprocess
 import sys
 import time
-from pathlib import Path
 
-from hushkit.common.host.children import hushkit_command
+import pytest
+
 from hushkit.splinter.apps.routes.dimacs import read_dimacs
-from tests.splinter.apps.roads import Oracle, generated_town, write_dimacs
+from tests.splinter.apps.roads import Oracle
 from tests.splinter.apps.running import application, traffic
 
-SIDE = 514
 STARTS, ENDS = 10, 100
 
 
-def prepare(path, folder):
-    """The seconds and the resource usage of the whole command."""
-    started = time.perf_counter()
-    child = subprocess.Popen(hushkit_command("splinter", "app", "routes", path, "-o", folder))
-    _, child.returncode, usage = os.wait4(child.pid, 0)
-    assert child.returncode == 0
-    return time.perf_counter() - started, usage
-
-
-def test_routes(bench, tmp_path):
-    if given := os.environ.get("HUSHKIT_ROADS"):
-        path = Path(given)
-    else:
-        path = write_dimacs(
-            tmp_path / "generated.gr", SIDE**2, generated_town(SIDE, 1, missing=0.3)[0]
-        )
-    seconds, usage = prepare(path, tmp_path / "tables")
-    graph = read_dimacs(path)
-    details = {"graph": path.name, "nodes": graph.nodes}
+@pytest.mark.full
+def test_routes(bench, roads):
+    seconds, usage, graph = roads.seconds, roads.usage, read_dimacs(roads.graph)
+    details = {"graph": roads.graph.name, "nodes": graph.nodes}
     peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     processor = round(usage.ru_utime + usage.ru_stime, 1)
     bench.record("routes: preprocessing", seconds, "s", at_most=600, cpu=processor, **details)
@@ -47,7 +29,7 @@ def test_routes(bench, tmp_path):
     columns = (graph.tails + 1, graph.heads + 1, graph.weights)
     oracle, rng = Oracle(zip(*(c.tolist() for c in columns), strict=True)), random.Random(1)
     times, records = [], []
-    with application("routes", tmp_path / "tables") as site:
+    with application("routes", roads.tables[0].parent) as site:
         for start in rng.sample(range(1, graph.nodes + 1), STARTS):
             distances = oracle.distances(start)
             for end in rng.sample(range(1, graph.nodes + 1), ENDS):
