@@ -25,6 +25,7 @@ from hushkit.splinter.provider.snapshot import Snapshot
 _CONTAINER_LIMIT = "/sys/fs/cgroup/memory.max"
 
 ATTEMPTS = 3  # at anything that a lost worker can spoil
+_SETTLING_SECONDS = 0.5  # for the scheduler to notice the loss too
 
 _Result = TypeVar("_Result")
 _Snapshot = Snapshot | SpreadSnapshot
@@ -135,6 +136,7 @@ class Library:
                 return action()
             except LostShardError:
                 self._count_loss()
+                self.stopping.wait(_SETTLING_SECONDS)
         return action()
 
     def forget_lost(self, name: Derived, table: DerivedTable) -> None:

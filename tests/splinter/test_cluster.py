@@ -52,11 +52,14 @@ def test_any_cut_of_a_sheet_gives_the_same_answer(providers, monkeypatch):
 
 def held_bytes(dask_worker):
     shards = [value for value in dask_worker.data.values() if hasattr(value, "stretches")]
-    return sum(stretch.size for shard in shards for stretch in shard.stretches)
+    stretches = [stretch for shard in shards for stretch in shard.stretches]
+    assert all(stretch.blocks.ctypes.data % 8 == 0 for stretch in stretches)
+    return sum(stretch.size for stretch in stretches)
 
 
 def test_the_same_answers_and_traffic_even_after_a_loss(tables, providers, plain, monkeypatch):
     monkeypatch.setattr(rows, "_SHARD_ROWS", 1500)
+    monkeypatch.setattr(rows, "_FEW_SHARDS", 0)
     with (
         dask_cluster(2) as cluster,
         closing(Workers(cluster.scheduler_address)) as workers,

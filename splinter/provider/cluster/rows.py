@@ -29,6 +29,8 @@ from hushkit.splinter.provider.snapshot import confine, load_tables
 from hushkit.splinter.provider.workspace import Selection, Workspace, limited
 
 _SHARD_ROWS = 1 << 21
+# With so few shards a worker, one more would matter, and cutting them all afresh is quick.
+_FEW_SHARDS = 8
 _GRACE_SECONDS = 10  # for a worker to report that it has passed the time limit
 _PREFIX = "splinter-"
 
@@ -141,8 +143,10 @@ class SpreadSnapshot:
     def _place(self, table: Table) -> dict[Worker, list[Shard]]:
         """Give each worker an equal part of the table, and move as little as possible."""
         present = {worker.address: worker for worker in self._workers.present()}
-        parts = max(len(present), -(-table.rows // _SHARD_ROWS))
+        parts = max(1, -(-table.rows // _SHARD_ROWS))
         quota = -(-parts // len(present))
+        if quota < _FEW_SHARDS:
+            parts = quota * len(present)
         bounds = sorted({table.rows * part // parts for part in range(parts + 1)})
         ranges = list(pairwise(bounds)) or [(0, 0)]
         held: dict[Worker, list[Shard]] = {worker: [] for worker in present.values()}

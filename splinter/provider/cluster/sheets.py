@@ -1,6 +1,7 @@
 """Derived tables on workers. A lookup is a weighted sum, so the workers' answers add up to it."""
 
 from collections.abc import Sequence
+from copy import deepcopy
 from dataclasses import replace
 
 import numpy as np
@@ -32,6 +33,10 @@ def spread(table: DerivedTable, workers: Workers) -> DerivedTable:
 class _Held:
     def __init__(self, stretches: list[Stretch]) -> None:
         self.stretches = stretches
+
+    def __setstate__(self, state: dict[str, list[Stretch]]) -> None:
+        """Arrays arrive at any offset in a message; each scan would copy them to align them."""
+        self.stretches = deepcopy(state["stretches"])
 
     def __sizeof__(self) -> int:
         """Dask reports and spills by this."""

@@ -57,7 +57,10 @@ def _quietly(function: Callable[..., object], held: list[object], *arguments: ob
 
 
 def _check_encrypted(address: str) -> None:
-    parts = urlsplit(address if "://" in address else f"tcp://{address}")
+    try:
+        parts = urlsplit(address if "://" in address else f"tcp://{address}")
+    except ValueError:
+        raise UsageError(f"{address!r} is not the address of a Dask scheduler") from None
     if parts.hostname and parts.scheme != "tls" and not is_loopback(parts.hostname):
         raise UsageError(
             "clients' shares travel to the workers, so a cluster off loopback needs TLS",

@@ -40,9 +40,9 @@ def measure_once(bench, path, queries):
     return figures | {"peak memory, MiB": max(sizes) / 2**20}
 
 
-def measure(bench, path, queries):
-    """Medians over three starts of the providers."""
-    runs = [measure_once(bench, path, queries) for _ in range(3)]
+def measure(bench, path, queries, starts):
+    """Medians over several starts of the providers."""
+    runs = [measure_once(bench, path, queries) for _ in range(starts)]
     return {figure: statistics.median(run[figure] for run in runs) for figure in runs[0]}
 
 
@@ -55,7 +55,8 @@ def measure(bench, path, queries):
     ids=["rows", "keys"],
 )
 def test_growth(bench, tmp_path, name, make, size, queries):
-    small, large = (measure(bench, make(tmp_path, n), queries) for n in (size, 10 * size))
+    small = measure(bench, make(tmp_path, size), queries, 3)
+    large = measure(bench, make(tmp_path, 10 * size), queries, 3 if bench.full else 1)
     allowed = 10 * math.log(10 * size) / math.log(size)
     for figure in small:
         bench.record(

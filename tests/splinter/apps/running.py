@@ -10,10 +10,11 @@ ANY_PORT = ("--listen", "127.0.0.1:0")
 
 
 class Site:
-    def __init__(self, url):
+    def __init__(self, url, ca=None):
         self.url = url
         self.http = requests.Session()
         self.http.trust_env = False
+        self.http.verify = str(ca) if ca else True
         self.reload()
 
     def reload(self):
@@ -37,17 +38,17 @@ def traffic(reply):
 
 
 @contextmanager
-def application(*arguments):
+def application(*arguments, ca=None):
     with hushkit_service("splinter", "app", *arguments, *ANY_PORT) as (_, url):
-        site = Site(url)
+        site = Site(url, ca)
         with site.http:
             yield site
 
 
 @contextmanager
-def providers(folder, count=2):
+def providers(folder, count=2, *flags):
     """Yield the children, and the flags that name them."""
     with ExitStack() as stack:
-        command = ["splinter", "serve", *sorted(folder.glob("*.parquet")), *ANY_PORT]
+        command = ["splinter", "serve", *sorted(folder.glob("*.parquet")), *ANY_PORT, *flags]
         started = [stack.enter_context(hushkit_service(*command)) for _ in range(count)]
         yield [child for child, _ in started], [word for _, url in started for word in ("-p", url)]

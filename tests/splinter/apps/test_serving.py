@@ -7,6 +7,7 @@ import sys
 import psutil
 import pytest
 
+from hushkit.common.net.identity import Identity
 from tests.splinter.apps.roads import Oracle, generated_town, write_coordinates, write_dimacs
 from tests.splinter.apps.running import ANY_PORT, application, providers
 from tests.support.commands import hushkit_service, run_hushkit
@@ -107,6 +108,35 @@ def test_operators_serve_the_tables_reload_them_and_are_named_when_down(tmp_path
         assert "no table flights_about" in result.stderr
         children[1].stop()
         assert flags[3] in own.post({"start": 1, "end": 2}).text
+
+
+def test_the_page_and_its_providers_over_tls(tmp_path, page):
+    authority, ca, token = Identity.authority("test"), tmp_path / "ca.pem", tmp_path / "token"
+    ca.write_bytes(authority.certificate_pem)
+    authority.issue().save(tmp_path / "cert.pem", tmp_path / "key.pem")
+    token.write_text("sesame")
+    tls = ["--tls-cert", tmp_path / "cert.pem", "--tls-key", tmp_path / "key.pem"]
+    arcs, _ = generated_town(6, 1)
+    graph = write_dimacs(tmp_path / "town.gr", 36, arcs)
+    run_hushkit("splinter", "app", "routes", graph, "-o", tmp_path)
+    with providers(tmp_path, 2, *tls, "--token-file", token) as (_, flags):
+        flags += ["--token-file", token] * 2
+        untrusted = run_hushkit("splinter", "app", "routes", *flags, *ANY_PORT, status=1)
+        assert "--tls-ca" in untrusted.stderr
+        with application("routes", *flags, "--tls-ca", ca, *tls, ca=ca) as own:
+            assert own.url.startswith("https://")
+            reply = own.search(start=1, end=2)
+            Oracle(arcs).check(1, 2, reply["answer"])
+            plain = {"Origin": own.url.replace("https", "http")}
+            assert own.post({"start": 1, "end": 2}, headers=plain).status_code == 403
+            # The browser does not know this authority; the requests above have checked it.
+            page.driver.execute_cdp_cmd("Security.setIgnoreCertificateErrors", {"ignore": True})
+            page.open(own.url)
+            page.find("#start").send_keys("1")
+            page.find("#end").send_keys("2")
+            page.press("#search")
+            page.check_panel(reply)
+            page.check_clean()
 
 
 def test_sigterm_ends_the_page_and_its_providers(tmp_path):
