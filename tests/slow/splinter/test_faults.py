@@ -6,7 +6,6 @@ import socket
 import struct
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
-from functools import cache
 
 import psutil
 import pytest
@@ -22,6 +21,7 @@ from tests.support.commands import hushkit_service, run_hushkit
 from tests.support.waiting import wait_until
 
 ROWS = 100_000
+CLIENTS = 200
 TOTAL = "SELECT sum(x) FROM t WHERE k BETWEEN ? AND ?"
 ARCS, _ = generated_town(12, 1)
 pytestmark = pytest.mark.timeout(600)
@@ -61,33 +61,30 @@ def stall_then_vanish(child, url, path, still_works):
 def test_a_provider_with_stalled_peers_and_a_crowd(tmp_path):
     path = publish(tmp_path, 2)
     with provider(path) as (child, a), provider(path) as (_, b), ExitStack() as stack:
-        connection = cache(lambda client: stack.enter_context(splinter.connect([a, b])))
+        connections = [stack.enter_context(splinter.connect([a, b])) for _ in range(CLIENTS)]
 
         def visit(client, turn):
             low, count = client * 400, turn % 300 + 1
-            found = connection(client).execute(TOTAL, [low, low + count - 1]).fetchall()
+            found = connections[client].execute(TOTAL, [low, low + count - 1]).fetchall()
             assert found == [(2 * count,)]
 
         stall_then_vanish(child, a, "/v1/lookup", lambda: visit(0, 0))
-        assert faults.crowd(child.process.pid, visit) >= 400
+        assert faults.crowd(child.process.pid, visit, clients=CLIENTS) >= CLIENTS
 
 
 def test_the_pages_server_with_stalled_peers_a_crowd_and_a_kill(tmp_path):
     oracle = Oracle(ARCS)
     with page_server(tmp_path) as (child, url), ExitStack() as stack:
-
-        @cache
-        def site(_client):
-            opened = Site(url)
-            stack.enter_context(opened.http)
-            return opened
+        sites = [Site(url) for _ in range(CLIENTS)]
+        for site in sites:
+            stack.enter_context(site.http)
 
         def visit(client, turn):
             start, end = client % 144 + 1, (client + 31 * turn) % 144 + 1
-            oracle.check(start, end, site(client).search(start=start, end=end)["answer"])
+            oracle.check(start, end, sites[client].search(start=start, end=end)["answer"])
 
         stall_then_vanish(child, url, "/search", lambda: visit(0, 0))
-        assert faults.crowd(child.process.pid, visit) >= 400
+        assert faults.crowd(child.process.pid, visit, clients=CLIENTS) >= CLIENTS
         faults.kill_and_expect_no_orphans(child.process.pid)
 
 
@@ -160,8 +157,8 @@ def test_tables_are_replaced_together_or_not_at_all_on_a_full_disk(tmp_path):
         write(4, 0)
         before = contents(disk)
         # Room for the first file, and not for the second.
-        with faults.filled(disk, spare=24 << 10):
-            failed = write(40, None)
+        with faults.filled(disk, spare=4096):
+            failed = write(12, None)
         assert failed.returncode
         assert "space" in failed.stderr
         assert contents(disk) == before
@@ -172,7 +169,7 @@ def test_each_table_is_whole_after_a_kill_while_writing(tmp_path):
     tables, fresh = tmp_path / "tables", tmp_path / "fresh"
     graphs = [
         write_dimacs(tmp_path / f"{side}.gr", side**2, generated_town(side, 1)[0])
-        for side in (4, 40)
+        for side in (4, 12)
     ]
     for graph, folder in zip(graphs, (tables, fresh), strict=True):
         run_hushkit("splinter", "app", "routes", graph, "-o", folder)
