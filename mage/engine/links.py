@@ -4,6 +4,7 @@ import socket
 import ssl
 import tempfile
 import threading
+import time
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
@@ -11,12 +12,13 @@ from typing import Any, Self
 import msgspec
 
 from hushkit.common.errors import PeerError
-from hushkit.common.net.framing import frame
+from hushkit.common.net.framing import frame, receive_exactly, receive_frame
 from hushkit.common.net.identity import Identity
 from hushkit.common.net.tls import mutual_context
 
 Buffer = bytes | bytearray | memoryview
 _PIECE = 1 << 18
+_HANDSHAKE_PIECE = 1 << 12
 _MAX_MESSAGE = 1 << 27
 
 
@@ -57,6 +59,9 @@ class Link:
         self._incoming, self._outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
         self._tls_lock, self._send_lock = threading.Lock(), threading.RLock()
         self._received = memoryview(b"")
+        self.nap_seconds = 0.0
+        """For bulk: waiting on an empty socket has the network wake us for every segment."""
+        self._drained = False
         if connection.family != socket.AF_UNIX:
             with suppress(OSError):
                 connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
@@ -70,7 +75,7 @@ class Link:
     def secure(self, context: ssl.SSLContext) -> None:
         server = context.protocol == ssl.PROTOCOL_TLS_SERVER
         tls = context.wrap_bio(self._incoming, self._outgoing, server_side=server)
-        self._received = memoryview(bytearray(_PIECE))
+        self._received = memoryview(bytearray(_HANDSHAKE_PIECE))
         try:
             while self._tls is None:
                 try:
@@ -89,9 +94,17 @@ class Link:
             ) from None
         except OSError as error:
             raise self._lost(error) from None
+        self._received = memoryview(bytearray(_PIECE))
+
+    def _read_socket(self, into: memoryview) -> int:
+        if self._drained and self.nap_seconds:
+            time.sleep(self.nap_seconds)
+        count = self.socket.recv_into(into)
+        self._drained = count < len(into) // 2
+        return count
 
     def _feed_tls(self) -> None:
-        count = self.socket.recv_into(self._received)
+        count = self._read_socket(self._received)
         if not count:
             raise self._lost(None)
         with self._tls_lock:
@@ -113,9 +126,9 @@ class Link:
             raise self._lost(error) from None
         return len(view)
 
-    def receive_some(self, into: memoryview) -> int:
+    def recv_into(self, into: memoryview) -> int:
         try:
-            count = self._decrypt(self._tls, into) if self._tls else self.socket.recv_into(into)
+            count = self._decrypt(self._tls, into) if self._tls else self._read_socket(into)
         except OSError as error:
             raise self._lost(error) from None
         if not count:
@@ -136,22 +149,16 @@ class Link:
             self._feed_tls()
 
     def receive(self, size: int) -> bytearray:
-        received = bytearray(size)
-        missing = memoryview(received)
-        while missing:
-            missing = missing[self.receive_some(missing) :]
-        return received
+        return receive_exactly(self, size)
 
     def send_message(self, message: object) -> None:
         self.send(frame(msgspec.msgpack.encode(message)))
 
     def receive_message(self, kind: Any, *, limit: int = _MAX_MESSAGE) -> Any:
-        size = int.from_bytes(self.receive(4), "big")
-        if size > limit:
-            raise PeerError(f"{self._who} announced a message of {size} bytes, over the limit")
+        message = receive_frame(self, limit=limit)
         try:
-            return msgspec.msgpack.decode(self.receive(size), type=kind)
-        except (msgspec.DecodeError, UnicodeError) as error:
+            return msgspec.msgpack.decode(message, type=kind)
+        except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
             raise PeerError(f"{self._who} sent a malformed message: {error}") from None
 
     def end_sending(self) -> None:

@@ -70,7 +70,7 @@ def _relay(source: Link, sink: Link) -> None:
     buffer = memoryview(bytearray(_RELAYED_AT_ONCE))
     with suppress(LostError):
         while True:
-            sink.send(buffer[: source.receive_some(buffer)])
+            sink.send(buffer[: source.recv_into(buffer)])
     sink.end_sending()
 
 

@@ -1,6 +1,5 @@
 """What differs between garbling, evaluating and simulating, outside the gates themselves."""
 
-import time
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterable
@@ -10,6 +9,7 @@ from msgspec import Struct
 
 from hushkit.common.crypto import ot, prg
 from hushkit.mage.engine.links import Link
+from hushkit.mage.engine.table_stream import TableSender, tables_from
 from hushkit.mage.engine.teamwork import Team
 from hushkit.mage.formats.types import Party
 from hushkit.mage.formats.values import Bytes
@@ -19,7 +19,6 @@ from hushkit.native.paging.swap import Swap
 
 # Each of the 256 workers that a plan may have numbers its gates and inputs in its own range.
 _WORKER_SHIFT = 55
-_NAP_SECONDS = 0.0003
 
 
 class Keys(Struct, frozen=True):
@@ -36,6 +35,10 @@ class Role(ABC):
     @abstractmethod
     def load(self, labels: Labels, owner: Party, own_bits: Callable[[], Bytes]) -> None:
         """Fill in the labels of a tile of `owner`'s input."""
+
+    def finish(self) -> None:
+        """Return once all that the other party needs is sent."""
+        self.interpreter.flush()
 
 
 class Simulator(Role):
@@ -64,10 +67,13 @@ class _SharedLabels:
 
 
 class Garbler(Role):
-    def __init__(self, swap: Swap, circuits: bytes, keys: Keys, worker: int, peer: Link) -> None:
+    def __init__(
+        self, swap: Swap, circuits: bytes, keys: Keys, worker: int, peer: Link, tables: TableSender
+    ) -> None:
         self._peer, self._shared = peer, _SharedLabels(keys, worker)
         self._sender, reply = ot.answer_offer(bytes(peer.receive(ot.OFFER_BYTES)), keys.delta)
         peer.send(reply)
+        self._tables = tables
         self.interpreter = Interpreter(
             Driver.GARBLER,
             swap,
@@ -75,7 +81,7 @@ class Garbler(Role):
             delta=keys.delta,
             seed=keys.gate_seed,
             first_gate=worker << _WORKER_SHIFT,
-            move_tables=peer.send,
+            tables=self._tables.stream,
         )
 
     def load(self, labels: Labels, owner: Party, own_bits: Callable[[], Bytes]) -> None:
@@ -89,6 +95,10 @@ class Garbler(Role):
         blocks = np.frombuffer(message, np.uint64).reshape(-1, 2)
         labels[:] = self._sender.zero_labels(blocks, len(labels))
 
+    def finish(self) -> None:
+        super().finish()
+        self._tables.finish()
+
 
 class Evaluator(Role):
     """A thread runs the oblivious transfers ahead of the program, so none costs a round trip."""
@@ -100,23 +110,14 @@ class Evaluator(Role):
         self._receiver = setup.finish(bytes(peer.receive(ot.REPLY_BYTES)))
         self._ready: deque[Labels] = deque()
         self._ready_bytes = 0
-        self._drained = False
         self.interpreter = Interpreter(
             Driver.EVALUATOR,
             swap,
             circuits=circuits,
             seed=keys.gate_seed,
             first_gate=worker << _WORKER_SHIFT,
-            move_tables=self._receive_tables,
+            tables=tables_from(peer),
         )
-
-    def _receive_tables(self, into: memoryview) -> int:
-        # Waiting on an empty socket would have the network wake this thread for every segment.
-        if self._drained:
-            time.sleep(_NAP_SECONDS)
-        count = self._peer.receive_some(into)
-        self._drained = count < len(into) // 2
-        return count
 
     def start_transfers(self, team: Team, tiles: Iterable[Bytes], window_bytes: int) -> None:
         """`tiles` are the bits of this party's inputs, in the order that the plan loads them."""

@@ -13,6 +13,7 @@ from hushkit.mage.engine.frames import open_frames
 from hushkit.mage.engine.links import Credentials, Link
 from hushkit.mage.engine.roles import Evaluator, Garbler, Keys, Role, Simulator
 from hushkit.mage.engine.siblings import Deliver, Mailbox
+from hushkit.mage.engine.table_stream import TableSender
 from hushkit.mage.engine.teamwork import Team
 from hushkit.mage.formats.bristol_file import MAX_PLAN_CIRCUIT_BYTES
 from hushkit.mage.formats.plan_file import Contents, damaged, read_data, read_section
@@ -24,7 +25,7 @@ from hushkit.native.paging.instructions import CELL_BYTES, Directive
 from hushkit.native.paging.swap import Swap
 
 # What one machine's workers may hold between them, beside the budget.
-_TRANSFER_WINDOW_BYTES = 8 << 20
+_TABLE_WINDOW_BYTES = _TRANSFER_WINDOW_BYTES = 8 << 20
 _MAILBOX_BYTES = 4 << 20
 _HANDSHAKE_SECONDS = 60
 
@@ -81,7 +82,7 @@ class Worker:
                         self._serve(call, role, deliver)
             except InvalidInstructionError:
                 raise damaged("an instruction is invalid, or reaches outside its memory") from None
-            role.interpreter.flush()
+            role.finish()
             self.seconds_stalled = swap.seconds_stalled
             self._work_in_all, self._role = self.work_done, None
 
@@ -102,7 +103,8 @@ class Worker:
         # A worker may be silent for long. The control connection tells whether the peer lives.
         peer.socket.settimeout(None)
         if job.party is Party.GARBLER:
-            return Garbler(swap, circuits, job.keys, self.number, peer)
+            tables = TableSender(peer, self.team, _TABLE_WINDOW_BYTES // self.sharing_a_machine)
+            return Garbler(swap, circuits, job.keys, self.number, peer, tables)
         evaluator = Evaluator(swap, circuits, job.keys, self.number, peer)
         window = _TRANSFER_WINDOW_BYTES // self.sharing_a_machine
         evaluator.start_transfers(self.team, self._evaluator_tiles(), window)

@@ -65,14 +65,19 @@ typedef struct {
 #define HK_DRIVER_EVALUATOR 2
 
 /* The garbler's sends all `size` bytes; the evaluator's receives from 1 to `size`. Either returns
- * how many moved, or 0 on failure. */
+ * how many moved, or 0 on failure. The garbler fills its buffers in turn, so a send may go on in the
+ * background as long as the next buffer is free on return. */
 typedef size_t (*hk_move_tables)(uint8_t *tables, size_t size);
+#define HK_LEAST_TABLE_BYTES 8192
 
 typedef struct {
     int driver;
     uint8_t delta[16], seed[16];
     uint64_t first_gate;
     hk_move_tables move_tables;
+    /* `table_buffers` of `table_bytes` each, end to end. The evaluator uses only the first. */
+    uint8_t *tables;
+    size_t table_bytes, table_buffers;
     uint8_t *memory;
     size_t page_cells;
     struct hk_swap *swap;

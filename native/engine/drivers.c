@@ -7,6 +7,7 @@
 #include "engine/engine.h"
 
 #define TABLE_BYTES_PER_GATE (2 * sizeof(hk_block))
+_Static_assert(BATCH * TABLE_BYTES_PER_GATE <= HK_LEAST_TABLE_BYTES, "a batch must fit a buffer");
 
 static void and_in_clear(hk_engine *engine, hk_block *out, const hk_block *a, const hk_block *b,
                          size_t count) {
@@ -15,9 +16,12 @@ static void and_in_clear(hk_engine *engine, hk_block *out, const hk_block *a, co
 }
 
 int hk_engine_flush(hk_engine *engine) {
-    if (engine->setup.driver == HK_DRIVER_GARBLER && engine->tables_end) {
-        if (!engine->stopped && !engine->setup.move_tables(engine->tables, engine->tables_end))
+    const hk_engine_setup *setup = &engine->setup;
+    if (setup->driver == HK_DRIVER_GARBLER && engine->tables_end) {
+        if (!engine->stopped && !setup->move_tables(engine->tables, engine->tables_end))
             engine->stopped = 1;
+        size_t next = ++engine->buffers_sent % setup->table_buffers;
+        engine->tables = setup->tables + next * setup->table_bytes;
         engine->tables_end = 0;
     }
     return engine->stopped ? HK_RUN_STOPPED : HK_RUN_FINISHED;
@@ -26,7 +30,7 @@ int hk_engine_flush(hk_engine *engine) {
 static void garble(hk_engine *engine, hk_block *out, const hk_block *a, const hk_block *b,
                    size_t count) {
     size_t size = count * TABLE_BYTES_PER_GATE;
-    if (engine->tables_end + size > TABLE_BYTES) hk_engine_flush(engine);
+    if (engine->tables_end + size > engine->setup.table_bytes && hk_engine_flush(engine)) return;
     hk_garble_and(&engine->gates, out, a, b, (hk_block *)(engine->tables + engine->tables_end), count);
     engine->tables_end += size;
 }
@@ -39,7 +43,7 @@ static int await_tables(hk_engine *engine, size_t size) {
     engine->tables_end = held;
     while (engine->tables_end < size) {
         size_t moved = engine->setup.move_tables(engine->tables + engine->tables_end,
-                                                 TABLE_BYTES - engine->tables_end);
+                                                 engine->setup.table_bytes - engine->tables_end);
         if (!moved) {
             engine->stopped = 1;
             return 0;
@@ -81,7 +85,8 @@ hk_engine *hk_engine_new(const hk_engine_setup *setup) {
     if (!engine) return NULL;
     engine->setup = *setup;
     engine->conjoin = drivers[setup->driver];
-    engine->tables_start = engine->tables_end = 0;
+    engine->tables = setup->tables;
+    engine->tables_start = engine->tables_end = engine->buffers_sent = 0;
     atomic_init(&engine->and_gates, 0);
     atomic_init(&engine->stopped, 0);
     engine->gates = (hk_gates){.gate = setup->first_gate};

@@ -11,7 +11,6 @@
  * a gate's planes stay in the first-level cache. */
 #define BATCH 256
 #define SCRATCH_CELLS (2 * HK_MAX_WIRES)
-#define TABLE_BYTES (256 * 1024)
 
 /* XOR is free under every driver, so they differ only here. `count` is at most BATCH. */
 typedef void (*and_driver)(hk_engine *engine, hk_block *out, const hk_block *a, const hk_block *b,
@@ -21,8 +20,8 @@ struct hk_engine {
     /* The public constants as labels, and working planes for the circuits. */
     _Alignas(64) hk_block zeros[BATCH], ones[BATCH], carry[BATCH], left[BATCH], right[BATCH];
     hk_block scratch[SCRATCH_CELLS];
-    uint8_t tables[TABLE_BYTES];
-    size_t tables_start, tables_end;
+    uint8_t *tables;
+    size_t tables_start, tables_end, buffers_sent;
     hk_engine_setup setup;
     and_driver conjoin;
     hk_gates gates;

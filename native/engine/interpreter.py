@@ -43,6 +43,14 @@ class StoppedError(Exception):
     pass
 
 
+class TableStream(NamedTuple):
+    """`api.h` says what `move` must do, and when a buffer is used again."""
+
+    move: MoveTables
+    buffer_bytes: int
+    buffers: int = 1
+
+
 class HostCall(NamedTuple):
     """An instruction for Python to carry out. `labels` is its operand, plane after plane."""
 
@@ -64,11 +72,11 @@ class Interpreter:
         delta: bytes = _NO_KEY,
         seed: bytes = _NO_KEY,
         first_gate: int = 0,
-        move_tables: MoveTables | None = None,
+        tables: TableStream | None = None,
     ) -> None:
         if len(delta) != CELL_BYTES or len(seed) != CELL_BYTES:
             raise ValueError("delta and seed are one block each")
-        if (move_tables is None) != (driver == Driver.CLEAR):
+        if (tables is None) != (driver == Driver.CLEAR):
             raise ValueError("tables move under the garbling drivers, and only there")
         self._failures: list[BaseException] = []
         self._page_cells = swap.page_bytes // CELL_BYTES
@@ -78,13 +86,14 @@ class Interpreter:
             "delta": list(delta),
             "seed": list(seed),
             "first_gate": first_gate,
-            "move_tables": _callback(move_tables, self._failures) if move_tables else ffi.NULL,
             "memory": swap.cells,
             "page_cells": self._page_cells,
             "swap": swap.handle,
             "circuit_gates": ffi.from_buffer("hk_circuit_gate[]", circuits),
             "circuit_gate_count": len(circuits) // GATE_BYTES,
         }
+        if tables:
+            setup |= _table_setup(tables, self._failures)
         self._kept_alive = setup
         self._handle = owned(
             lib.hk_engine_new(ffi.new("hk_engine_setup *", setup)), lib.hk_engine_free
@@ -129,15 +138,27 @@ class Interpreter:
             raise SwapError(status)
 
 
-def _callback(move: MoveTables, failures: list[BaseException]) -> Any:
+def _table_setup(stream: TableStream, failures: list[BaseException]) -> dict[str, object]:
+    size = stream.buffer_bytes
+    if size < lib.HK_LEAST_TABLE_BYTES or size % CELL_BYTES or stream.buffers < 1:
+        raise ValueError("a buffer of tables holds whole blocks, and at least one batch")
+    memory = memoryview(mmap.mmap(-1, size * stream.buffers, mmap.MAP_PRIVATE))
+    start = ffi.from_buffer("uint8_t[]", memory, require_writable=True)
+
     def call(tables: Any, size: int) -> int:
         try:
-            return min(move(memoryview(ffi.buffer(tables, size))), size)
+            # A slice keeps the memory alive, should a send outlast the engine.
+            return min(stream.move(memory[tables - start :][:size]), size)
         except BaseException as failure:
             failures.append(failure)
             return 0
 
-    return ffi.callback("hk_move_tables", call)
+    return {
+        "move_tables": ffi.callback("hk_move_tables", call),
+        "tables": start,
+        "table_bytes": size,
+        "table_buffers": stream.buffers,
+    }
 
 
 @lru_cache(maxsize=4096)
