@@ -17,17 +17,18 @@ from typing import Annotated, NamedTuple
 
 from msgspec import Meta, Struct
 
-from hushkit.common.console.messages import warn
 from hushkit.common.errors import PeerError, UsageError
 from hushkit.common.net.address import Address
 from hushkit.mage.engine.links import Link, LostError
+from hushkit.mage.engine.reception import Reception
+from hushkit.mage.formats.plan_file import MAX_WORKERS
 from hushkit.mage.formats.types import Party
 
 VERSION = 1
 _MAGIC = b"HKMAGE"
 _GREETING = struct.Struct(f"<{len(_MAGIC)}sH?H16s")
 _CONTROL = 0xFFFF
-_STRANGER_SECONDS = 10
+_DIAL_SECONDS = 10
 _WORKER_SECONDS = 60
 _POLL_SECONDS = 0.1
 _HELLO_LIMIT = 1 << 16
@@ -66,13 +67,18 @@ class Rendezvous:
     check: Callable[[], None]
     """Raises if there is no point in waiting longer."""
 
+    def __post_init__(self) -> None:
+        self._meeting: Meeting | None = None
+        self._workers: dict[int, socket.socket] = {}
+        if isinstance(self.place, socket.socket):
+            self._reception = self.sockets.enter_context(Reception(self.place, self._examine))
+
     def meet(self, wait: float) -> Meeting:
         deadline = time.monotonic() + wait
         if isinstance(self.place, Address):
-            meeting = self._introduce(self._dial(self.place, deadline))
-        else:
-            meeting = self._await_peer(self.place, deadline)
-        self.sockets.enter_context(meeting.control.socket)
+            self._meeting = self._call(self._dial(self.place, deadline))
+        while (meeting := self._meeting) is None:
+            self._admit(deadline)
         if meeting.theirs.party is self.mine.party:
             raise UsageError(
                 f"both sides are the {self.mine.party}",
@@ -88,23 +94,15 @@ class Rendezvous:
 
     def worker_sockets(self, count: int, theirs: Hello) -> list[socket.socket]:
         deadline = time.monotonic() + _WORKER_SECONDS
-        found: dict[int, socket.socket] = {}
-        while len(found) < count:
+        for number in range(count):
             if isinstance(self.place, Address):
-                connection = self.sockets.enter_context(self._dial(self.place, deadline))
-                Link(connection, self._who).send(self._greeting(len(found), theirs.ticket))
-                found[len(found)] = connection
-                continue
-            connection = self.sockets.enter_context(self._accept(self.place, deadline))
-            try:
-                number, ticket = self._read_greeting(Link(connection, "a stranger"))
-            except PeerError:
-                number, ticket = _CONTROL, b""
-            if number < count and secrets.compare_digest(ticket, self.mine.ticket):
-                found.setdefault(number, connection)
-            else:
-                connection.close()
-        return [found[number] for number in range(count)]
+                self._workers[number] = connection = self._dial(self.place, deadline)
+                Link(connection, self._who).send(self._greeting(number, theirs.ticket))
+            while number not in self._workers:
+                self._admit(deadline)
+        if isinstance(self.place, socket.socket):
+            self._reception.close()
+        return [self._workers[number] for number in range(count)]
 
     @property
     def _who(self) -> str:
@@ -113,8 +111,8 @@ class Rendezvous:
     def _greeting(self, channel: int, ticket: bytes = b"") -> bytes:
         return _GREETING.pack(_MAGIC, VERSION, self.tls is not None, channel, ticket)
 
-    def _read_greeting(self, link: Link) -> tuple[int, bytes]:
-        magic, version, uses_tls, channel, ticket = _GREETING.unpack(link.receive(_GREETING.size))
+    def _channel_of(self, greeting: bytearray) -> int:
+        magic, version, uses_tls, channel, _ = _GREETING.unpack(greeting)
         if magic != _MAGIC:
             raise PeerError("the other end is not a MAGE party")
         if version != VERSION:
@@ -124,50 +122,66 @@ class Rendezvous:
                 f"the other end {'uses' if uses_tls else 'does not use'} TLS, unlike this one",
                 hint="Pass --tls-cert, --tls-key and --tls-ca on both sides.",
             )
-        return channel, ticket
+        return int(channel)
 
-    def _introduce(self, connection: socket.socket) -> Meeting:
+    def _introduce(self, link: Link) -> Meeting:
+        if self.tls:
+            link.secure(self.tls)
+        link.send_message(self.mine)
+        return Meeting(link, link.receive_message(Hello, limit=_HELLO_LIMIT))
+
+    def _call(self, connection: socket.socket) -> Meeting:
         link = Link(connection, f"the {self._who}")
         try:
             link.send(self._greeting(_CONTROL))
-            if self._read_greeting(link)[0] != _CONTROL:
+            if self._channel_of(link.receive(_GREETING.size)) != _CONTROL:
                 raise PeerError("the other end belongs to another run")
+            return self._introduce(link)
+        except LostError as error:
             if self.tls:
-                link.secure(self.tls)
-            link.send_message(self.mine)
-            return Meeting(link, link.receive_message(Hello, limit=_HELLO_LIMIT))
-        except BaseException as error:
-            connection.close()
-            if isinstance(error, LostError) and self.tls:
                 error.hint = "If it refused us, its --tls-ca must be our certificate."
             raise
 
-    def _await_peer(self, listener: socket.socket, deadline: float) -> Meeting:
-        """Someone who cannot prove to be the other party must not be able to end the wait."""
-        while True:
-            connection = self._accept(listener, deadline)
-            try:
-                return self._introduce(connection)
-            except PeerError as error:
-                warn(f"turned a connection away: {error.message}")
+    def _examine(self, connection: socket.socket) -> Meeting | int:
+        """Find the other party, or the number of one of its workers."""
+        link = Link(connection, f"the {self._who}")
+        greeting = link.receive(_GREETING.size)
+        *_, channel, ticket = _GREETING.unpack(greeting)
+        is_worker = channel < MAX_WORKERS and secrets.compare_digest(ticket, self.mine.ticket)
+        if not is_worker:
+            # Before judging theirs, so that they too can tell what differs.
+            link.send(self._greeting(_CONTROL))
+        number = self._channel_of(greeting)
+        if is_worker:
+            return number
+        if number != _CONTROL or self._meeting:
+            raise PeerError("the other end belongs to another run")
+        return self._introduce(link)
 
-    def _accept(self, listener: socket.socket, deadline: float) -> socket.socket:
-        listener.settimeout(_POLL_SECONDS)
-        while time.monotonic() < deadline:
-            self.check()
-            try:
-                connection, _ = listener.accept()
-            except (TimeoutError, ConnectionError):
-                continue
-            connection.settimeout(_STRANGER_SECONDS)
-            return connection
-        raise PeerError(f"the {self._who} did not connect in time", hint="--wait allows longer.")
+    def _admit(self, deadline: float) -> None:
+        """Someone who cannot prove to be the other party must not be able to end the wait."""
+        self.check()
+        if time.monotonic() >= deadline:
+            raise PeerError(
+                f"the {self._who} did not connect in time", hint="--wait allows longer."
+            )
+        match self._reception.poll(_POLL_SECONDS):
+            case connection, Meeting() as meeting if self._meeting is None:
+                self._meeting = meeting
+            case connection, int(number) if number not in self._workers:
+                self._workers[number] = connection
+            case connection, _:
+                connection.close()
+                return
+            case _:
+                return
+        self.sockets.enter_context(connection)
 
     def _dial(self, address: Address, deadline: float) -> socket.socket:
         while True:
             self.check()
             try:
-                connection = socket.create_connection(address, _STRANGER_SECONDS)
+                connection = socket.create_connection(address, _DIAL_SECONDS)
             except OSError as error:
                 if time.monotonic() >= deadline or isinstance(error, socket.gaierror):
                     raise PeerError(
@@ -177,4 +191,4 @@ class Rendezvous:
                 time.sleep(_POLL_SECONDS)
             else:
                 connection.settimeout(_WORKER_SECONDS)
-                return connection
+                return self.sockets.enter_context(connection)
