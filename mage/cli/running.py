@@ -11,12 +11,13 @@ from hushkit.common.console.messages import note
 from hushkit.common.console.results import print_rows
 from hushkit.common.console.sizes import format_size
 from hushkit.common.errors import UsageError
+from hushkit.common.tables import ReadOptions
 from hushkit.mage.cli.planning import PlanArgument, named_values
 from hushkit.mage.engine import running
 from hushkit.mage.engine.crews import Files
 from hushkit.mage.engine.party import Destinations, Report
 from hushkit.mage.formats.output_files import as_table
-from hushkit.mage.formats.plans import Plan, disclosures, load_plan
+from hushkit.mage.formats.plans import Plan, disclosures, load_plan, one_line
 from hushkit.mage.formats.types import Party
 
 InputFlag = Annotated[
@@ -61,11 +62,7 @@ SwapFlag = Annotated[
 
 
 def _read_options(flags: list[str] | None) -> dict[str, object]:
-    if not flags:
-        return {}
-    from hushkit.common.tables import ReadOptions
-
-    return msgspec.structs.asdict(ReadOptions.from_flags(flags))
+    return msgspec.structs.asdict(ReadOptions.from_flags(flags)) if flags else {}
 
 
 def _destinations(files: Files, flags: list[str] | None) -> Destinations:
@@ -147,7 +144,7 @@ def run(
             f"the plan is for {plan.workers} worker(s), not {workers}",
             hint=f"Each worker has its own plan: pass --workers {workers} to `hushkit mage plan`.",
         )
-    note("\n".join([f"{plan.name}, as the {party}:", *disclosures(plan)]))
+    note("\n".join([f"{one_line(plan.name)}, as the {party}:", *disclosures(plan)]))
     sources = named_values("--input", inputs)
     files = running.open_files(plan, party, sources, _read_options(read), swap_dir)
     destinations = _destinations(files, outputs)

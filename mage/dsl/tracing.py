@@ -15,7 +15,7 @@ from typing import ParamSpec
 from hushkit.common.errors import UsageError
 from hushkit.mage.dsl.messages import MessageLog, check_messages
 from hushkit.mage.formats.plan_file import GarbledInterface
-from hushkit.mage.formats.types import Declaration
+from hushkit.mage.formats.types import Declaration, is_name
 from hushkit.mage.planner.bytecode import Bytecode
 from hushkit.mage.planner.planning import Trace, Traceable
 
@@ -38,7 +38,7 @@ class Declarations:
 
     def add(self, declared: Declaration, worker: int) -> int:
         name = declared.name
-        if not isinstance(name, str) or not name or not name.isprintable() or set(name) & set("=/"):
+        if not is_name(name):
             raise UsageError(
                 f"{name!r} cannot name an {self.kind}", hint="Use text without = or /."
             )

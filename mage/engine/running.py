@@ -28,6 +28,7 @@ from hushkit.mage.engine.party import (
 from hushkit.mage.engine.spools import Inputs, Outputs
 from hushkit.mage.engine.teamwork import CancelledError, Team
 from hushkit.mage.engine.worker import Job
+from hushkit.mage.formats.display import Results
 from hushkit.mage.formats.output_files import check_destination, check_distinct
 from hushkit.mage.formats.plans import Plan, StrPath
 from hushkit.mage.formats.types import Declaration, Party, as_party
@@ -90,7 +91,7 @@ def unwritten(files: Files, destinations: Destinations) -> list[Declaration]:
 
 
 def learned_arrays(files: Files, destinations: Destinations) -> dict[str, Any]:
-    arrays = {}
+    arrays = Results()
     for declared in unwritten(files, destinations):
         blocks = [np.empty(0, numpy_type(declared.dtype)), *files.outputs.blocks(declared)]
         arrays[declared.name] = np.concatenate(blocks).reshape(declared.shape)[()]
@@ -156,7 +157,7 @@ def run_local(
     if failures:
         raise min(failures, key=lambda error: isinstance(error, PeerError))
     learned = learned_arrays(files[Party.GARBLER], {}) | learned_arrays(files[Party.EVALUATOR], {})
-    return {each.name: learned[each.name] for each in plan.outputs}
+    return Results({each.name: learned[each.name] for each in plan.outputs})
 
 
 def _tls(

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from hushkit.common.errors import PeerError, UsageError
-from hushkit.mage.formats.input_files import block_length, is_table, read_blocks
+from hushkit.mage.formats.input_files import NotPlainError, block_length, read_blocks
 from hushkit.mage.formats.isolation import in_child
 from hushkit.mage.formats.plans import Plan
 from hushkit.mage.formats.scratch import ScratchFile, scratch_folder
@@ -54,17 +54,31 @@ class Inputs:
         self.paths = [each for each in given if isinstance(each, str | os.PathLike)]
         self._file = ScratchFile(folder)
         for declared in own:
-            source = sources[declared.name]
-            arguments = (self._file, declared, source, dict(read), scratch_folder(folder))
             try:
-                if is_table(source) and plan.memory_bytes >= _WORTH_A_PROCESS:
-                    in_child(_spool, *arguments)
-                else:
-                    _spool(*arguments)
+                self._take(plan, declared, sources[declared.name], dict(read), folder)
             except UsageError as error:
                 line = plan._contents.input_lines.get(declared.name, plan.name)
                 message = f"{line}: input {declared.name!r}: {error.message}"
                 raise UsageError(message, hint=error.hint) from None
+
+    def _take(
+        self,
+        plan: Plan,
+        declared: Declaration,
+        source: object,
+        read: dict[str, object],
+        folder: Path | None,
+    ) -> None:
+        arguments = (self._file, declared, source, read, scratch_folder(folder))
+        try:
+            _spool(*arguments, plain_only=True)
+            return
+        except NotPlainError:
+            self._file.cut_to(self._starts[declared.name])
+        if plan.memory_bytes >= _WORTH_A_PROCESS:
+            in_child(_spool, *arguments)
+        else:
+            _spool(*arguments)
 
     def read(self, index: int, first: int, count: int) -> bytes:
         declared = self._declared[index]
@@ -73,10 +87,16 @@ class Inputs:
 
 
 def _spool(
-    file: ScratchFile, declared: Declaration, source: object, read: dict[str, object], folder: Path
+    file: ScratchFile,
+    declared: Declaration,
+    source: object,
+    read: dict[str, object],
+    folder: Path,
+    *,
+    plain_only: bool = False,
 ) -> None:
     done = 0
-    for block in read_blocks(source, declared, read, folder):
+    for block in read_blocks(source, declared, read, folder, plain_only=plain_only):
         try:
             rows = to_rows(block, declared.dtype)
         except MisfitError as error:

@@ -131,6 +131,8 @@ def read_circuit(path: Path) -> Circuit:
         with path.open(encoding="utf-8-sig", errors="replace") as file:
             while line := file.readline(_MAX_LINE):
                 number += 1
+                if len(line) == _MAX_LINE:
+                    raise ValueError(f"it is longer than {_MAX_LINE} characters")
                 if words := line.split():
                     yield words
 

@@ -4,11 +4,13 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-
-import duckdb
+from typing import TYPE_CHECKING
 
 from hushkit.common.errors import Error, UsageError
 from hushkit.common.tables.layout import folded
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
 
 
 def find_column(wanted: str, names: list[str], *, hint: str | None = None) -> str:
@@ -21,7 +23,9 @@ def find_column(wanted: str, names: list[str], *, hint: str | None = None) -> st
 
 
 @contextmanager
-def scratch_database(folder: Path, memory_bytes: int) -> Iterator[duckdb.DuckDBPyConnection]:
+def scratch_database(folder: Path, memory_bytes: int) -> Iterator["DuckDBPyConnection"]:
+    import duckdb
+
     with tempfile.TemporaryDirectory(prefix="hushkit-mage-", dir=folder) as private:
         try:
             with duckdb.connect(Path(private, "table.db")) as database:

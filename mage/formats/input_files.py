@@ -1,10 +1,13 @@
 """Read an input's values in blocks, from memory, a numpy file or a table."""
 
+import io
 import math
 import os
 import zipfile
+import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
+from lzma import LZMAError
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
@@ -12,11 +15,15 @@ import numpy as np
 from numpy.lib import format as npy
 
 from hushkit.common.errors import UsageError
-from hushkit.mage.formats.types import Declaration, Record
+from hushkit.mage.formats.types import Declaration
 from hushkit.mage.formats.values import Columns, Values, row_bytes
 
 _BLOCK_BYTES = 1 << 20
 _BLOCK_ELEMENTS = 1 << 16
+_MAX_HEADER_BYTES = 1 << 20
+_MAX_ELEMENT_BYTES = 8 << 20
+# A zip file that is encrypted, or packed in an unknown way, gives a RuntimeError.
+_DAMAGE = (ValueError, EOFError, OSError, RuntimeError, zipfile.BadZipFile, zlib.error, LZMAError)
 
 
 def block_length(declared: Declaration) -> int:
@@ -29,9 +36,8 @@ class Blocks(NamedTuple):
     blocks: Iterator[Columns]
 
 
-def is_table(source: object) -> bool:
-    """Judged by the name alone, to know whether reading it is likely to load DuckDB."""
-    return isinstance(source, str | os.PathLike) and ".np" not in Path(source).suffix.lower()
+class NotPlainError(Exception):
+    """The blocks so far are void, and the shared table reader must decide."""
 
 
 def file_and_part(source: str | os.PathLike[str]) -> tuple[Path, str | None]:
@@ -42,9 +48,17 @@ def file_and_part(source: str | os.PathLike[str]) -> tuple[Path, str | None]:
 
 
 def read_blocks(
-    source: object, declared: Declaration, read: Mapping[str, object], folder: Path
+    source: object,
+    declared: Declaration,
+    read: Mapping[str, object],
+    folder: Path,
+    *,
+    plain_only: bool = False,
 ) -> Iterator[Columns]:
-    """Flat blocks in C order, of the declared shape in all. The values are not yet checked."""
+    """Flat blocks in C order, of the declared shape in all. The values are not yet checked.
+
+    With `plain_only`, a table that would need DuckDB raises `NotPlainError`, perhaps part-way.
+    """
     if isinstance(source, Blocks):
         return source.blocks
     if not isinstance(source, str | os.PathLike):
@@ -57,6 +71,10 @@ def read_blocks(
         raise UsageError(f"cannot read {path}: {error.strerror}") from error
     if is_npy or path.suffix.lower() in (".npy", ".npz"):
         return _numpy_file_blocks(path, None if is_npy else part or declared.name, declared)
+    if plain_only:
+        from hushkit.mage.formats.plain_tables import plain_blocks
+
+        return plain_blocks(path, part, declared, read, folder)
     from hushkit.mage.formats.input_tables import table_blocks
 
     return table_blocks(path, part, declared, read, folder)
@@ -68,7 +86,7 @@ def _check_shape(shape: tuple[int, ...], declared: Declaration) -> None:
 
 
 def _check_fields(names: Any, declared: Declaration) -> None:
-    wanted = declared.dtype.names if isinstance(declared.dtype, Record) else []
+    wanted = declared.field_names
     if missing := [name for name in wanted if name not in (names or ())]:
         raise UsageError(f"it has no field {missing[0]!r}, which {declared.dtype} needs")
     if names and not wanted:
@@ -86,7 +104,7 @@ def _as_array(values: Any) -> Values:
 def _memory_blocks(source: Any, declared: Declaration) -> Iterator[Columns]:
     if np.ma.is_masked(source):
         raise UsageError("it has masked elements")
-    fields = declared.dtype.names if isinstance(declared.dtype, Record) else []
+    fields = declared.field_names
     if fields and hasattr(source, "keys"):
         _check_fields(list(source.keys()), declared)
         columns = {name: _as_array(source[name]) for name in fields}
@@ -116,14 +134,27 @@ def _numpy_file_blocks(path: Path, member: str | None, declared: Declaration) ->
                     raise UsageError(f"{path} has no array {member!r}", hint="Write FILE.npz:NAME.")
                 stream = stack.enter_context(archive.open(f"{member}.npy"))
             yield from _npy_blocks(stream, path if member is None else None, declared)
-    except (ValueError, EOFError, zipfile.BadZipFile) as error:
+    except _DAMAGE as error:
         raise UsageError(f"{path} is not a whole numpy file: {error}") from None
 
 
-def _npy_blocks(stream: IO[bytes], path: Path | None, declared: Declaration) -> Iterator[Columns]:
+def _read_header(stream: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
     is_first_version = npy.read_magic(stream) == (1, 0)
-    read_header = npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0
-    shape, fortran_order, dtype = read_header(stream)
+    length = stream.read(2 if is_first_version else 4)
+    # numpy would read a header of any length before it refused it.
+    header = stream.read(min(int.from_bytes(length, "little"), _MAX_HEADER_BYTES))
+    parse = npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0
+    try:
+        return parse(io.BytesIO(length + header))
+    except Exception as error:
+        # It is a Python literal, and its parsers raise all sorts.
+        raise ValueError(f"{error!s:.200}") from None
+
+
+def _npy_blocks(stream: IO[bytes], path: Path | None, declared: Declaration) -> Iterator[Columns]:
+    shape, fortran_order, dtype = _read_header(stream)
+    if dtype.itemsize > _MAX_ELEMENT_BYTES:
+        raise UsageError(f"it takes more than {_MAX_ELEMENT_BYTES} bytes for each element")
     if dtype.hasobject:
         raise UsageError(
             "it holds pickled objects, which could run code when read",

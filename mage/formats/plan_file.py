@@ -20,7 +20,7 @@ from msgspec import Meta, Struct
 from hushkit.common.errors import UsageError
 from hushkit.mage.formats.ckks_interface import CkksInterface
 from hushkit.mage.formats.scratch import ScratchFile
-from hushkit.mage.formats.types import Count, Declaration
+from hushkit.mage.formats.types import Count, Declaration, is_name
 from hushkit.native.paging.instructions import INSTRUCTION, Instructions
 
 MAGIC = b"HKMAGEPLAN"
@@ -51,6 +51,12 @@ class GarbledInterface(Struct, frozen=True, tag_field="protocol", tag="garbled")
     and_gates: Count
     input_bits: Count
     transfers: Count
+
+    def __post_init__(self) -> None:
+        if not all(is_name(each.name) for each in (*self.inputs, *self.outputs)):
+            raise ValueError("an input or output has a name that no program could give it")
+        if any(len(each.parties) > 1 for each in self.inputs):
+            raise ValueError("an input has two owners")
 
 
 Interface = GarbledInterface | CkksInterface
@@ -164,7 +170,7 @@ def read_contents(read: Read, size: int) -> Contents:
         raise damaged("its table of contents is too long")
     try:
         contents = msgspec.json.decode(read(size - _END.size - length, length), type=Contents)
-    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+    except (msgspec.DecodeError, UnicodeError, RecursionError, UsageError) as error:
         raise damaged(str(error)) from None
     if len(contents.section_starts) != len(contents.header.workers) + 1:
         raise damaged("a section is missing")
@@ -172,10 +178,6 @@ def read_contents(read: Read, size: int) -> Contents:
     for declared in (interface.inputs, interface.outputs):
         if len({each.name for each in declared}) != len(declared):
             raise damaged("a name is declared twice")
-    if isinstance(interface, GarbledInterface) and any(
-        len(i.parties) > 1 for i in interface.inputs
-    ):
-        raise damaged("an input has two owners")
     return contents
 
 

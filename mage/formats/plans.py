@@ -11,6 +11,7 @@ from hushkit.common.errors import UsageError
 from hushkit.common.host.files import replacing
 from hushkit.mage.formats import plan_file
 from hushkit.mage.formats.ckks_interface import CkksInterface
+from hushkit.mage.formats.display import html_table
 from hushkit.mage.formats.output_files import check_writable
 from hushkit.mage.formats.types import Declaration, Party
 from hushkit.mage.formats.values import row_bytes
@@ -88,7 +89,12 @@ class Plan:
             stream.writelines(plan_file.pieces(self._read, self.file_bytes))
 
     def __repr__(self) -> str:
-        return "\n".join([f"plan {self.name}", *disclosures(self), *_costs(self)])
+        costs = (f"  {label:<13} {figure}" for label, figure in _costs(self).items())
+        return "\n".join([f"plan {one_line(self.name)}", *disclosures(self), *costs])
+
+    def _repr_html_(self) -> str:
+        declared = [line.split(maxsplit=1) for line in disclosures(self)]
+        return str(html_table([*declared, *_costs(self).items()], ("plan", self.name)))
 
 
 def load_plan(path: StrPath) -> Plan:
@@ -104,9 +110,14 @@ def _row_total(declared: Iterable[Declaration], party: Party) -> int:
     return sum(each.size * row_bytes(each.dtype) for each in declared if party in each.parties)
 
 
+def one_line(text: str) -> str:
+    """A plan may come from the other party, whose names must not forge a line of `inspect`."""
+    return text if text.isprintable() else repr(text)
+
+
 def _described(declared: Declaration) -> str:
     shape = f"[{', '.join(map(str, declared.shape))}]" if declared.shape else ""
-    return f"{declared.name}: {declared.dtype}{shape}"
+    return one_line(f"{declared.name}: {declared.dtype}{shape}")
 
 
 def disclosures(plan: Plan) -> list[str]:
@@ -120,13 +131,13 @@ def disclosures(plan: Plan) -> list[str]:
     return lines
 
 
-def _costs(plan: Plan) -> list[str]:
+def _costs(plan: Plan) -> dict[str, str]:
     if plan.protocol == "ckks":
         figures = plan.ckks.costs()
     else:
         figures = {"AND gates": f"{plan.and_gates:,}", "traffic": format_size(plan.traffic_bytes)}
     who = "the server" if plan.protocol == "ckks" else "each party"
-    figures |= {
+    return figures | {
         "memory": f"{format_size(plan.memory_bytes)} "
         f"({format_size(plan.unbounded_bytes)} would avoid swapping)",
         "swaps": f"{plan.swap_outs:,} out and {plan.swap_ins:,} in, "
@@ -136,4 +147,3 @@ def _costs(plan: Plan) -> list[str]:
         "instructions": f"{plan.instructions:,} in {format_size(plan.file_bytes)}",
         "fingerprint": plan.fingerprint,
     }
-    return [f"  {label:<13} {figure}" for label, figure in figures.items()]

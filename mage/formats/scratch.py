@@ -72,8 +72,11 @@ class ScratchFile:
 
     def reset(self, size: int = 0) -> None:
         """Hold `size` zeros, and nothing else."""
+        self.cut_to(0)
+        self.cut_to(size)
+
+    def cut_to(self, size: int) -> None:
         try:
-            os.ftruncate(self.descriptor, 0)
             os.ftruncate(self.descriptor, size)
         except OSError as error:
             raise disk_error("write a temporary file", error, self._folder) from error

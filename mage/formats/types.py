@@ -39,6 +39,10 @@ class Integer(Struct, frozen=True, tag="integer"):
     signed: bool = False
     boolean: bool = False
 
+    def __post_init__(self) -> None:
+        if self.boolean and (self.bits != 1 or self.signed):
+            raise ValueError("a truth value is one unsigned bit")
+
     @property
     def least(self) -> int:
         return -(1 << self.bits - 1) if self.signed else 0
@@ -55,6 +59,10 @@ class Record(Struct, frozen=True, tag="record"):
     """Named integers, stored side by side with the first in the lowest bits."""
 
     fields: Annotated[tuple[tuple[str, Integer], ...], Meta(min_length=1)]
+
+    def __post_init__(self) -> None:
+        if "" in self.names or len(set(self.names)) != len(self.fields):
+            raise UsageError("each field of a record needs a name of its own")
 
     @property
     def bits(self) -> int:
@@ -108,6 +116,11 @@ def record(**fields: Integer) -> Record:
     return made
 
 
+def is_name(name: object) -> bool:
+    """Names of inputs and outputs also serve in flags, and as the members of an .npz file."""
+    return isinstance(name, str) and name.isprintable() and bool(name) and not set(name) & set("=/")
+
+
 class Declaration(Struct, frozen=True):
     """An input and the party that supplies it, or an output and those who learn it."""
 
@@ -123,3 +136,8 @@ class Declaration(Struct, frozen=True):
     @property
     def size(self) -> int:
         return math.prod(self.shape)
+
+    @property
+    def field_names(self) -> list[str]:
+        """Empty unless it holds records."""
+        return self.dtype.names if isinstance(self.dtype, Record) else []

@@ -110,9 +110,9 @@ def to_rows(columns: Columns, dtype: DType) -> Bytes:
 
 def _field_values(rows: Bytes, field: Integer) -> Values:
     if field.bits > _WORD_BITS:
-        data, size, sign = rows.tobytes(), rows.shape[1], -field.least
-        numbers = (int.from_bytes(data[i : i + size], "little") for i in range(0, len(data), size))
-        return np.array([(number ^ sign) - sign for number in numbers], object)
+        pieces = np.ascontiguousarray(rows).view(f"V{rows.shape[1]}").ravel().tolist()
+        numbers: Values = np.array([int.from_bytes(each, "little") for each in pieces], object)
+        return (numbers ^ -field.least) + field.least if field.signed else numbers
     native = numpy_type(field)
     padded = np.zeros((len(rows), native.itemsize), np.uint8)
     padded[:, : rows.shape[1]] = rows

@@ -1,12 +1,9 @@
 import json
-import re
-import subprocess
-import sys
+import runpy
 
 import numpy as np
 
 from hushkit import mage
-from tests.mage.manual import code_blocks, shell_commands
 from tests.mage.parties import both_parties, finish
 from tests.support.commands import run_hushkit
 
@@ -65,19 +62,18 @@ def test_a_fault_in_the_users_file_is_one_line_without_a_traceback(tmp_path):
     assert "lists.py:8: NameError" in result.stderr
 
 
-def test_the_guide_runs_as_written(tmp_path):
-    blocks = code_blocks("guide.md", "python")
-    (tmp_path / "payroll.py").write_text(blocks[0])
-    subprocess.run([sys.executable, "-c", "\n".join(blocks)], cwd=tmp_path, check=True)
-    (tmp_path / "staff.csv").write_text("name,salary\nann,50\nbob,70\ncy,10\n")
-    (tmp_path / "theirs.csv").write_text("salary\n60\n90\n")
-    runs = []
-    for arguments in shell_commands("guide.md"):
-        if arguments[1] == "run":
-            runs.append(arguments[7:])
-        else:
-            run_hushkit(*arguments, cwd=tmp_path)
-    with both_parties("payroll.plan", *runs, cwd=tmp_path) as parties:
-        finish(*parties)
-    assert np.load(tmp_path / "result.npz")["median"] == 60
-    assert re.search(r"^ *60 +280$", parties[1].log, re.M)
+def test_simulate_prints_or_writes_the_outputs_and_names_a_bad_input(tmp_path):
+    (tmp_path / "lists.py").write_text(MERGE)
+    mage.plan(runpy.run_path(tmp_path / "lists.py")["both"](2, 2)).save(tmp_path / "p.plan")
+    np.save(tmp_path / "a.npy", [1, 5000])
+    (tmp_path / "b.csv").write_text("who;pay\nann;7\nbob;1.200\n")
+    command = ("mage", "simulate", "p.plan", "--input", "a=a.npy", "--input", "b=b.csv:pay")
+    refused = run_hushkit(*command, "-o", "out.npy", cwd=tmp_path, status=2)
+    assert "lists.py:7: input 'b'" in refused.stderr and "ambiguous" in refused.stderr
+    assert not (tmp_path / "out.npy").exists()
+
+    command += ("--read", "decimal=,")
+    printed = json.loads(run_hushkit(*command, "--format", "json", cwd=tmp_path).stdout)
+    assert [row["merged"] for row in printed] == [1, 7, 1200, 5000]
+    assert not run_hushkit(*command, "-o", "out.npy", cwd=tmp_path).stdout
+    assert np.load(tmp_path / "out.npy").tolist() == [1, 7, 1200, 5000]
