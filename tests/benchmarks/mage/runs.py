@@ -32,8 +32,8 @@ class Run(NamedTuple):
 
 
 @contextmanager
-def memory_limit(size):
-    """Yield a command prefix that enters a child of our own cgroup. It counts the page cache."""
+def memory_cgroup(size):
+    """Yield the folder of a new child of our own cgroup. Its limit counts the page cache."""
     own = dict(line.split(":", 2)[1:] for line in Path("/proc/self/cgroup").read_text().split())
     if "memory" in own:
         parent, limit = Path("/sys/fs/cgroup/memory" + own["memory"]), "memory.limit_in_bytes"
@@ -43,9 +43,16 @@ def memory_limit(size):
     group.mkdir()
     try:
         (group / limit).write_text(str(size))
-        yield ["/bin/sh", "-c", 'echo $$ > "$0" && exec "$@"', group / "cgroup.procs"]
+        yield group
     finally:
         group.rmdir()
+
+
+@contextmanager
+def memory_limit(size):
+    """Yield a command prefix that enters such a cgroup."""
+    with memory_cgroup(size) as group:
+        yield ["/bin/sh", "-c", 'echo $$ > "$0" && exec "$@"', group / "cgroup.procs"]
 
 
 def _flags(folder, plan, inputs, party, tls):

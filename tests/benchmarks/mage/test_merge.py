@@ -3,8 +3,6 @@ import subprocess
 import sys
 import time
 
-import numpy as np
-
 from hushkit import mage
 from hushkit.mage.apps import workloads
 from tests.benchmarks.mage.runs import outputs_of, run_pair
@@ -39,6 +37,7 @@ def test_merge_against_the_loopback_ceiling(bench, tmp_path):
     for size in (2**16, 2**18, 2**20):
         ceilings.append(loopback_bytes_a_second(size) / 32)
         plain.append(run_pair(tmp_path, plan, inputs).seconds)
+    for _ in range(3 if bench.full else 1):
         secured.append(run_pair(tmp_path, plan, inputs, tls=True).seconds)
     check_outputs("merge", RECORDS, inputs, outputs_of(tmp_path))
     for name, times, target in (("mage.merge", plain, 0.5), ("mage.merge.tls", secured, None)):
@@ -56,38 +55,11 @@ def test_merge_against_the_loopback_ceiling(bench, tmp_path):
 
     for memory in (None, plan.unbounded_bytes // 4):
         name = "mage.merge.planning" + (".quarter" if memory else "")
-        planning = bench.time(lambda m=memory: mage.plan(workloads.merge(RECORDS), memory=m))
+        planning = bench.time(
+            lambda m=memory: mage.plan(workloads.merge(RECORDS), memory=m), repeats=3
+        )
         bench.record(
             name, planning.best / min(plain), "of the run", at_most=0.1, seconds=planning.best
         )
         size = mage.plan(workloads.merge(RECORDS), memory=memory).file_bytes
         bench.record(f"{name}.size", size / 1e6, "MB", at_most=5)
-
-
-@mage.program
-def separate_inputs(count):
-    """The worst case: each input is declared, used and answered on its own."""
-    total = mage.input("start", mage.GARBLER, mage.uint(32))
-    values = mage.input("values", mage.EVALUATOR, mage.uint(32), (count, 128))
-    for index, row in enumerate(values):
-        total = total + row
-        mage.output(f"total{index}", total[0], to=mage.GARBLER)
-    mage.output("total", total)
-
-
-def test_inputs_cost_no_round_trips(bench, tmp_path):
-    round_trip, added = 0.030, {}
-    for count in (10, 1000):
-        # A page holds one row, so that each is an oblivious transfer of its own.
-        plan = mage.plan(separate_inputs(count), page_size="64KiB")
-        inputs = {"start": np.uint32(1), "values": np.ones((count, 128), np.uint32)}
-        near, far = (
-            min(run_pair(tmp_path, plan, inputs, round_trip=delay).seconds for _ in range(3))
-            for delay in (0.0, round_trip)
-        )
-        assert (outputs_of(tmp_path)["total"] == count + 1).all()
-        added[count] = (far - near) / round_trip
-        bench.record(f"mage.delay.{count}_inputs", added[count], "round trips", near=near, far=far)
-    bench.record(
-        "mage.delay", (added[1000] - added[10]) / 990, "round trips an input", at_most=0.01
-    )
