@@ -2,10 +2,12 @@
 
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from typing import TypeVar
 
 import numpy as np
 from msgspec import Struct
+from numpy.typing import NDArray
 
 from hushkit.common.crypto import ot, prg
 from hushkit.mage.engine.links import Link
@@ -19,6 +21,14 @@ from hushkit.native.paging.swap import Swap
 
 # Each of the 256 workers that a plan may have numbers its gates and inputs in its own range.
 _WORKER_SHIFT = 55
+# Labels are made so many at a time, to keep copies small. It is a whole number of OT groups.
+_PIECE = 1 << 14
+
+Element = TypeVar("Element", bound=np.generic)
+
+
+def _pieces(array: NDArray[Element]) -> Iterator[NDArray[Element]]:
+    return (array[start : start + _PIECE] for start in range(0, len(array), _PIECE))
 
 
 class Keys(Struct, frozen=True):
@@ -61,9 +71,10 @@ class _SharedLabels:
         self._seed, self._next = keys.input_seed, worker << _WORKER_SHIFT
 
     def fill(self, labels: Labels) -> None:
-        stream = prg.expand(self._seed, labels.nbytes, first_block=self._next)
-        labels[:] = stream.view(np.uint64).reshape(-1, 2)
-        self._next += len(labels)
+        for piece in _pieces(labels):
+            stream = prg.expand(self._seed, piece.nbytes, first_block=self._next)
+            piece[:] = stream.view(np.uint64).reshape(-1, 2)
+            self._next += len(piece)
 
 
 class Garbler(Role):
@@ -91,9 +102,9 @@ class Garbler(Role):
             return
         # The evaluator may need the tables held here before it has room for more transfers.
         self.interpreter.flush()
-        message = self._peer.receive(ot.message_blocks(len(labels)) * CELL_BYTES)
-        blocks = np.frombuffer(message, np.uint64).reshape(-1, 2)
-        labels[:] = self._sender.zero_labels(blocks, len(labels))
+        for piece in _pieces(labels):
+            blocks = np.frombuffer(self._peer.receive(_cost(piece)), np.uint64).reshape(-1, 2)
+            piece[:] = self._sender.zero_labels(blocks, len(piece))
 
     def finish(self) -> None:
         super().finish()
@@ -124,7 +135,7 @@ class Evaluator(Role):
         self._team = team
 
         def transfer() -> None:
-            for bits in tiles:
+            for bits in (piece for tile in tiles for piece in _pieces(tile.ravel())):
                 team.wait_for(lambda: self._ready_bytes < window_bytes)
                 message, labels = self._receiver.choose(bits)
                 self._peer.send(message.data.cast("B"))
@@ -139,11 +150,12 @@ class Evaluator(Role):
         if owner is Party.GARBLER:
             self._shared.fill(labels)
             return
-        self._team.wait_for(lambda: self._ready)
-        labels[:] = self._ready[0]
-        with self._team.changed:
-            self._ready_bytes -= _cost(self._ready.popleft())
-            self._team.changed.notify_all()
+        for piece in _pieces(labels):
+            self._team.wait_for(lambda: self._ready)
+            piece[:] = self._ready[0]
+            with self._team.changed:
+                self._ready_bytes -= _cost(self._ready.popleft())
+                self._team.changed.notify_all()
 
 
 def _cost(labels: Labels) -> int:

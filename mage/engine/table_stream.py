@@ -8,7 +8,7 @@ from hushkit.native.engine.interpreter import TableStream
 
 # Large buffers make hand-overs rare, and several ride out a thread's wait for a core.
 _BUFFERS = 8
-_LEAST_BUFFER_BYTES = 32 << 10
+_LEAST_BUFFER_BYTES = 64 << 10
 # This one stays in the second-level cache.
 _RECEIVING_BYTES = 256 << 10
 _NAP_SECONDS = 0.0005

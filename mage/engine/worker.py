@@ -103,7 +103,9 @@ class Worker:
         # A worker may be silent for long. The control connection tells whether the peer lives.
         peer.socket.settimeout(None)
         if job.party is Party.GARBLER:
-            tables = TableSender(peer, self.team, _TABLE_WINDOW_BYTES // self.sharing_a_machine)
+            # Several workers keep the cores busy without deep buffers, and need the room.
+            window = _TABLE_WINDOW_BYTES // self.sharing_a_machine**2
+            tables = TableSender(peer, self.team, window)
             return Garbler(swap, circuits, job.keys, self.number, peer, tables)
         evaluator = Evaluator(swap, circuits, job.keys, self.number, peer)
         window = _TRANSFER_WINDOW_BYTES // self.sharing_a_machine

@@ -52,15 +52,16 @@ def plain_blocks(
             kept = [name for at, name in enumerate(names) if at not in blank]
             chosen = table_columns.choose_columns(kept, options, column, declared)
         cells = _wanted_cells(body, header, [positions[name] for name in chosen], blank, options)
-        per_row, count = table_columns.elements_per_row(len(chosen), declared), 0
-        while block := list(islice(cells, max(1, _BLOCK_CELLS // len(chosen)))):
-            columns = [_values(each, options.missing or ()) for each in zip(*block, strict=True)]
-            count += len(block)
+        width, count = len(chosen), 0
+        per_row = table_columns.elements_per_row(width, declared)
+        while block := list(islice(cells, max(1, _BLOCK_CELLS // width) * width)):
+            columns = [_values(block[at::width], options.missing or ()) for at in range(width)]
+            count += len(block) // width
             if count * per_row <= declared.size:
                 yield table_columns.as_block(columns, declared)
     for warning in warnings:
         warn(f"{path}: {warning}")
-    table_columns.check_size(count, len(chosen), declared)
+    table_columns.check_size(count, width, declared)
 
 
 @contextmanager
@@ -86,7 +87,8 @@ def _wanted_cells(
     wanted: Sequence[int],
     blank: Collection[int],
     options: ReadOptions,
-) -> Iterator[list[str]]:
+) -> Iterator[str]:
+    """Row after row."""
     repeated = _trimmed(header.cells) if len(header.cells) > 1 else None
     last: list[str] = []
     with _in_doubt():
@@ -96,7 +98,8 @@ def _wanted_cells(
             if blank and any(cells[at] for at in blank):
                 raise NotPlainError
             last = cells
-            yield [cells[at] for at in wanted]
+            for at in wanted:
+                yield cells[at]
     if options.footer_rows is None and any(map(TOTAL_LABEL.fullmatch, _words(last))):
         raise NotPlainError
 
@@ -113,7 +116,7 @@ def _trimmed(cells: Sequence[str]) -> list[str]:
 def _values(cells: Sequence[str], missing: Collection[str]) -> Values:
     cells = _trimmed(cells)
     lines = "\n".join([*cells, ""])
-    if lines.count("\n") != len(cells) or not set(missing).isdisjoint(cells):
+    if lines.count("\n") != len(cells) or any(word in cells for word in missing):
         raise NotPlainError
     if _SHORT_INTEGERS.fullmatch(lines):
         return np.array(list(map(int, cells)), np.int64)

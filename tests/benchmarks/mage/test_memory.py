@@ -38,7 +38,7 @@ def held(n):
 
 @pytest.mark.parametrize(
     ("mebibytes", "workers", "kind"),
-    [(16, 1, "csv"), (256, 4, "csv"), pytest.param(256, 1, "npy", marks=pytest.mark.full)],
+    [(16, 1, "csv"), (256, 4, "npy"), pytest.param(256, 4, "csv", marks=pytest.mark.full)],
 )
 def test_peak_memory_with_labels_16_times_the_budget(bench, tmp_path, mebibytes, workers, kind):
     n, budget = mebibytes * 2**13, mebibytes * MIB

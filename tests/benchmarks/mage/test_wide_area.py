@@ -52,7 +52,7 @@ def test_merge_across_a_delay(bench, tmp_path):
         method=f"{n:,} records a side, in pages of 64 KiB, through a relay that adds the 11 ms "
         "of the paper's Oregon setup, or no delay for Local. The first panel narrows the window of "
         "oblivious transfers that the evaluator runs ahead; its last point is the usual window. "
-        "The garbler never answers a transfer, so no window costs a round trip.",
+        "No transfer is answered, and merge loads its inputs first, so no window costs it time.",
         differs="Not a real network: the relay limits no flow's bandwidth, which is what more "
         "workers overcome in the paper, and it shares the cores with both parties. The paper's "
         "text gives no delay for Iowa, so that setup is left out.",

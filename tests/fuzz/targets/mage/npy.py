@@ -50,8 +50,7 @@ def check_file(path, dtype):
         return
     ours = from_rows(np.concatenate(rows), dtype)
     with path.open("rb") as stream:
-        theirs = np.load(stream)
-        theirs = theirs if isinstance(theirs, np.ndarray) else theirs["x"]
+        theirs = np.load(stream) if path.suffix == ".npy" else np.lib.npyio.NpzFile(stream)["x"]
     for name in declared.field_names or [...]:
         assert numbers(ours[name]) == numbers(theirs[name])
 
