@@ -125,13 +125,20 @@ def drafted(files: Files, destinations: Destinations) -> Iterator[None]:
     """Write the outputs under temporary names; they take their own if the block succeeds."""
     with ExitStack() as drafts:
         for path, outputs in destinations.items():
-            try:
-                stream = drafts.enter_context(replacing(path, secret=True))
-                write_outputs(stream, path.suffix, outputs, files.outputs.blocks)
-                stream.flush()
-                if path.is_file() or not path.exists():
-                    os.fsync(stream.fileno())
-            except OSError as error:
-                message = f"cannot write an output file: {error.strerror}"
-                raise Error(message, hint=f"It was to be {path}.") from error
+            # Entered first, since closing a draft on a full disk fails again.
+            drafts.enter_context(_naming_the_output(path))
+            stream = drafts.enter_context(replacing(path, secret=True))
+            write_outputs(stream, path.suffix, outputs, files.outputs.blocks)
+            stream.flush()
+            if path.is_file() or not path.exists():
+                os.fsync(stream.fileno())
         yield
+
+
+@contextmanager
+def _naming_the_output(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        message = f"cannot write an output file: {error.strerror}"
+        raise Error(message, hint=f"It was to be {path}.") from error

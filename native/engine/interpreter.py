@@ -142,13 +142,13 @@ def _table_setup(stream: TableStream, failures: list[BaseException]) -> dict[str
     size = stream.buffer_bytes
     if size < lib.HK_LEAST_TABLE_BYTES or size % CELL_BYTES or stream.buffers < 1:
         raise ValueError("a buffer of tables holds whole blocks, and at least one batch")
-    memory = memoryview(mmap.mmap(-1, size * stream.buffers, mmap.MAP_PRIVATE))
+    memory = mmap.mmap(-1, size * stream.buffers, mmap.MAP_PRIVATE)
     start = ffi.from_buffer("uint8_t[]", memory, require_writable=True)
 
     def call(tables: Any, size: int) -> int:
         try:
             # A slice keeps the memory alive, should a send outlast the engine.
-            return min(stream.move(memory[tables - start :][:size]), size)
+            return min(stream.move(memoryview(memory)[tables - start :][:size]), size)
         except BaseException as failure:
             failures.append(failure)
             return 0
