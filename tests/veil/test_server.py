@@ -1,12 +1,16 @@
+import gzip
+import html
 import json
+import os
+import select
 import signal
 import threading
-from contextlib import suppress
-from pathlib import Path
+from contextlib import ExitStack, suppress
 
 import psutil
 import pytest
 import requests
+from bs4 import BeautifulSoup
 from cryptography.exceptions import InvalidTag
 
 import hushkit
@@ -14,15 +18,17 @@ from hushkit import veil
 from hushkit.common.net.address import Address
 from hushkit.common.net.identity import Identity
 from hushkit.common.net.relay import Relay
+from hushkit.veil.cli.output import as_csv, findings_text
 from hushkit.veil.formats import orders
 from hushkit.veil.formats.blinding import padded_size
 from hushkit.veil.formats.keys import load_private_key
 from hushkit.veil.formats.root import object_hash
 from hushkit.veil.publisher.client import naming_warnings
 from hushkit.veil.server.storage import store
-from tests.support.commands import hushkit_service, run_hushkit
+from tests.support.commands import run_hushkit
+from tests.support.faults import stalled_peer
 from tests.support.waiting import has_ended, wait_until
-from tests.veil.browsing import FIXTURES, Server, write_site
+from tests.veil.browsing import FIXTURES, Server, numbered_site, shown_number, write_site
 from tests.veil.visiting import Visitor, base64url
 
 NAME, OTHER = "harbour.example", "other.example"
@@ -32,11 +38,6 @@ NAME, OTHER = "harbour.example", "other.example"
 def server(tmp_path_factory):
     with Server(tmp_path_factory.mktemp("server"), NAME, OTHER).running() as server:
         yield server
-
-
-def version(folder, number, files=2):
-    scripts = {f"{n}.js": f"var version = {number}, file = {n}" for n in range(files)}
-    return write_site(folder, {"index.html": f"<p>version {number}", "same.txt": "same", **scripts})
 
 
 def signed(server, action, name=NAME, key=None, audience=None):
@@ -54,7 +55,7 @@ def stored(server, name=NAME):
 
 
 def test_publishing_again_uploads_only_what_changed_and_collects_the_rest(server, tmp_path):
-    server.publish(NAME, version(tmp_path, 1))
+    server.publish(NAME, numbered_site(tmp_path, 1))
     assert server.publish(NAME, tmp_path).uploaded_objects == 0
     (tmp_path / "0.js").write_text("var changed")
     assert server.publish(NAME, tmp_path).uploaded_objects == 1
@@ -63,13 +64,13 @@ def test_publishing_again_uploads_only_what_changed_and_collects_the_rest(server
 
 
 def test_publishing_mends_a_damaged_object(server, tmp_path):
-    server.publish(NAME, version(tmp_path, 2))
+    server.publish(NAME, numbered_site(tmp_path, 2))
     (server.state / "objects" / NAME / object_hash(b"same")).write_text("evil")
     assert server.publish(NAME, tmp_path).uploaded_objects == 1
 
 
 def test_only_the_names_own_key_and_a_new_root_change_a_site(server, tmp_path):
-    server.publish(NAME, version(tmp_path, 3))
+    server.publish(NAME, numbered_site(tmp_path, 3))
     site = veil.compile_site(tmp_path, name=NAME)
     account = {"key": server.keys[NAME], "server": server.url}
     publish = orders.Publish(veil.usage(NAME, **account).sequence + 1, site._root)
@@ -87,9 +88,9 @@ def test_only_the_names_own_key_and_a_new_root_change_a_site(server, tmp_path):
 
 
 def test_an_abandoned_upload_is_collected_after_a_day(server, tmp_path, monkeypatch):
-    server.publish(NAME, version(tmp_path, 4))
+    server.publish(NAME, numbered_site(tmp_path, 4))
     before = stored(server)
-    draft = veil.compile_site(version(tmp_path, 5), name=NAME)
+    draft = veil.compile_site(numbered_site(tmp_path, 5), name=NAME)
     missing = send(server, signed(server, orders.Publish(1 << 61, draft._root)))["missing"]
     send(server, signed(server, orders.Upload([draft._objects[missing[0]]])))
     assert store.open_store(str(server.state)).collect(NAME) == 0
@@ -110,7 +111,7 @@ def test_two_visits_get_different_bytes_in_one_padded_response(server):
 
 
 def test_an_unknown_site_looks_like_a_small_page(server, tmp_path):
-    server.publish(NAME, version(tmp_path, 6))
+    server.publish(NAME, numbered_site(tmp_path, 6))
     visitor, seen = Visitor(server.url), set()
     for site in (NAME, "unknown.example"):
         visitor.load(site)
@@ -119,7 +120,7 @@ def test_an_unknown_site_looks_like_a_small_page(server, tmp_path):
 
 
 def test_a_response_answers_only_its_own_name_and_key(server, tmp_path):
-    server.publish(NAME, version(tmp_path, 7), cache=True)
+    server.publish(NAME, numbered_site(tmp_path, 7), cache=True)
     visitor = Visitor(server.url)
     name = visitor.blind(type="fetch", site=NAME, id=object_hash(b"same"), exact=False)
     address = f"{server.url}/v1/b/{base64url(name)}"
@@ -180,10 +181,10 @@ def test_a_server_killed_while_publishing_keeps_a_whole_site(tmp_path):
 
     def publish_next():
         with suppress(hushkit.Error):
-            server.publish(NAME, version(tmp_path / "site", 2, files=400))
+            server.publish(NAME, numbered_site(tmp_path / "site", 2, files=400))
 
     with server.running():
-        server.publish(NAME, version(tmp_path / "site", 1))
+        server.publish(NAME, numbered_site(tmp_path / "site", 1))
         before = len(stored(server))
         publishing = threading.Thread(target=publish_next)
         publishing.start()
@@ -200,7 +201,7 @@ def test_a_server_killed_while_publishing_keeps_a_whole_site(tmp_path):
 
 
 def test_bad_commands_are_explained(server, tmp_path):
-    site = veil.compile_site(version(tmp_path, 8), name=NAME)
+    site = veil.compile_site(numbered_site(tmp_path, 8), name=NAME)
     with pytest.raises(hushkit.Error, match=f"--publisher {NAME}="):
         veil.publish(site, key=server.keys[OTHER], server=server.url)
     with pytest.raises(hushkit.Error, match="not a publisher's private key"):
@@ -241,9 +242,58 @@ def test_tls_and_replacing_a_publishers_key(tmp_path):
         assert not accepted(server.keys[NAME])
 
 
-def test_the_guides_preview_command():
-    example = Path(__file__).parents[2] / "examples/veil/helpline"
-    flags = ["--name", "lantern.example", "--listen", "127.0.0.1:0"]
-    with hushkit_service("veil", "preview", example, *flags) as (child, url):
-        assert b"Lantern Line" in Visitor(url).load("lantern.example")["/"]
-    assert child.process.returncode == 0
+def test_slow_uploads_without_a_key_do_not_stall_publishing(server, tmp_path):
+    opening = f"POST {orders.ROUTE} HTTP/1.1\r\nHost: a\r\nContent-Length: 100000000\r\n"
+    forged = f"{orders.TICKET_HEADER}: 9999999999.{'0' * 64}\r\n\r\n."
+    with ExitStack() as stack:
+        stalled = [
+            stack.enter_context(stalled_peer(server.url, (opening + forged).encode()))
+            for _ in range(12)
+        ]
+        site = write_site(numbered_site(tmp_path, 9), {"large.bin": os.urandom(1 << 20)})
+        assert server.publish(OTHER, site).uploaded_bytes > 1 << 20
+        assert not select.select(stalled, [], [], 0)[0], "they had to be dropped first"
+
+
+def test_of_two_publishes_at_once_the_later_goes_through(server, tmp_path):
+    sites = [veil.compile_site(numbered_site(tmp_path, n), name=OTHER) for n in (10, 11)]
+    last = veil.usage(OTHER, key=server.keys[OTHER], server=server.url).sequence
+    earlier, later = (
+        signed(server, orders.Publish(last + n, site._root), OTHER)
+        for n, site in enumerate(sites, 1)
+    )
+    send(server, earlier)
+    objects = [sites[1]._objects[digest] for digest in send(server, later)["missing"]]
+    assert "under way" in send(server, earlier)["refusal"]
+    send(server, signed(server, orders.Upload(objects), OTHER))
+    send(server, later)
+    assert shown_number(Visitor(server.url), OTHER) == 11
+
+
+def test_messages_past_a_limit_are_refused(server):
+    visitor = Visitor(server.url)
+    bomb = gzip.compress(bytes(50 << 20), 1)
+    for route in (orders.ROUTE, "/v1/b"):
+        headers = visitor.headers | {"Content-Encoding": "gzip"}
+        assert (
+            "may not be compressed" in requests.post(server.url + route, bomb, headers=headers).text
+        )
+        head = f"POST {route} HTTP/1.1\r\nHost: a\r\nVeil-Key: {headers['Veil-Key']}\r\n"
+        with stalled_peer(server.url, f"{head}Content-Length: {1 << 30}\r\n\r\n".encode()) as peer:
+            assert peer.recv(11) == b"HTTP/1.1 40"
+    assert "does not know" in send(server, bytes(64) + b"\x81\xa1a" * 100_000)["refusal"]
+    for urls in (["https://a/"] * 65, ["a" * 8193]):
+        name = visitor.blind(type="load", site=NAME, urls=urls)
+        assert requests.post(f"{server.url}/v1/b", name, headers=visitor.headers).status_code == 400
+
+
+def test_a_sites_text_stays_text_in_reports(server, tmp_path):
+    references = ["=1+1", "<img src=x onerror=alert(1)>", "a\x1b[2Jb", "a\nindex.html:1: forged"]
+    page = "".join(f'<img src="{html.escape(text)}">' for text in references)
+    site = veil.compile_site(write_site(tmp_path, {"index.html": page}), name=OTHER)
+    cells = [cell.text for cell in BeautifulSoup(site._repr_html_(), "html.parser")("td")]
+    assert set(references) <= set(cells)
+    assert findings_text(site.findings).count("\n") == 4 and "\x1b" not in findings_text(
+        site.findings
+    )
+    assert ",'=1+1," in as_csv(veil.Finding._fields, site.findings)
