@@ -137,6 +137,8 @@ def test_larger_workloads(bench):
 @pytest.mark.figure("mage-4.10")
 def test_four_workers(bench):
     sizes = needs(bench.full)
+    # Each worker needs several pages, and those of CKKS are large.
+    sizes |= {name: max(sizes[name], 96 if name in SLOW else 128) for name in CKKS}
     figure = bench.figure(
         "mage-4.10",
         "The same with four workers a party",
