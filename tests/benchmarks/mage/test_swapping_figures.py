@@ -144,7 +144,8 @@ def test_four_workers(bench):
         "The same with four workers a party",
         method=f"{METHOD} The workers share the budget. Each is run once.",
         differs=f"{scale(sizes)}. The paper gives each worker a machine and a disk; here all "
-        "share one, so this shows the cost of swapping among workers, and no gain from them.",
+        "share one, so this shows the cost of swapping among workers, and no gain from them. "
+        "Five CKKS processes bring a slack of their own, so at small sizes OS paging barely pages.",
     )
     draw(figure, {name: compare(name, size, workers=4) for name, size in sizes.items()})
 
