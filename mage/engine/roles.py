@@ -1,15 +1,17 @@
 """What differs between garbling, evaluating and simulating, outside the gates themselves."""
 
-import time
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from typing import TypeVar
 
 import numpy as np
 from msgspec import Struct
+from numpy.typing import NDArray
 
 from hushkit.common.crypto import ot, prg
 from hushkit.mage.engine.links import Link
+from hushkit.mage.engine.table_stream import TableSender, tables_from
 from hushkit.mage.engine.teamwork import Team
 from hushkit.mage.formats.types import Party
 from hushkit.mage.formats.values import Bytes
@@ -19,7 +21,14 @@ from hushkit.native.paging.swap import Swap
 
 # Each of the 256 workers that a plan may have numbers its gates and inputs in its own range.
 _WORKER_SHIFT = 55
-_NAP_SECONDS = 0.0003
+# Labels are made so many at a time, to keep copies small. It is a whole number of OT groups.
+_PIECE = 1 << 14
+
+Element = TypeVar("Element", bound=np.generic)
+
+
+def _pieces(array: NDArray[Element]) -> Iterator[NDArray[Element]]:
+    return (array[start : start + _PIECE] for start in range(0, len(array), _PIECE))
 
 
 class Keys(Struct, frozen=True):
@@ -36,6 +45,10 @@ class Role(ABC):
     @abstractmethod
     def load(self, labels: Labels, owner: Party, own_bits: Callable[[], Bytes]) -> None:
         """Fill in the labels of a tile of `owner`'s input."""
+
+    def finish(self) -> None:
+        """Return once all that the other party needs is sent."""
+        self.interpreter.flush()
 
 
 class Simulator(Role):
@@ -58,16 +71,20 @@ class _SharedLabels:
         self._seed, self._next = keys.input_seed, worker << _WORKER_SHIFT
 
     def fill(self, labels: Labels) -> None:
-        stream = prg.expand(self._seed, labels.nbytes, first_block=self._next)
-        labels[:] = stream.view(np.uint64).reshape(-1, 2)
-        self._next += len(labels)
+        for piece in _pieces(labels):
+            stream = prg.expand(self._seed, piece.nbytes, first_block=self._next)
+            piece[:] = stream.view(np.uint64).reshape(-1, 2)
+            self._next += len(piece)
 
 
 class Garbler(Role):
-    def __init__(self, swap: Swap, circuits: bytes, keys: Keys, worker: int, peer: Link) -> None:
+    def __init__(
+        self, swap: Swap, circuits: bytes, keys: Keys, worker: int, peer: Link, tables: TableSender
+    ) -> None:
         self._peer, self._shared = peer, _SharedLabels(keys, worker)
         self._sender, reply = ot.answer_offer(bytes(peer.receive(ot.OFFER_BYTES)), keys.delta)
         peer.send(reply)
+        self._tables = tables
         self.interpreter = Interpreter(
             Driver.GARBLER,
             swap,
@@ -75,7 +92,7 @@ class Garbler(Role):
             delta=keys.delta,
             seed=keys.gate_seed,
             first_gate=worker << _WORKER_SHIFT,
-            move_tables=peer.send,
+            tables=self._tables.stream,
         )
 
     def load(self, labels: Labels, owner: Party, own_bits: Callable[[], Bytes]) -> None:
@@ -85,9 +102,13 @@ class Garbler(Role):
             return
         # The evaluator may need the tables held here before it has room for more transfers.
         self.interpreter.flush()
-        message = self._peer.receive(ot.message_blocks(len(labels)) * CELL_BYTES)
-        blocks = np.frombuffer(message, np.uint64).reshape(-1, 2)
-        labels[:] = self._sender.zero_labels(blocks, len(labels))
+        for piece in _pieces(labels):
+            blocks = np.frombuffer(self._peer.receive(_cost(piece)), np.uint64).reshape(-1, 2)
+            piece[:] = self._sender.zero_labels(blocks, len(piece))
+
+    def finish(self) -> None:
+        super().finish()
+        self._tables.finish()
 
 
 class Evaluator(Role):
@@ -100,30 +121,21 @@ class Evaluator(Role):
         self._receiver = setup.finish(bytes(peer.receive(ot.REPLY_BYTES)))
         self._ready: deque[Labels] = deque()
         self._ready_bytes = 0
-        self._drained = False
         self.interpreter = Interpreter(
             Driver.EVALUATOR,
             swap,
             circuits=circuits,
             seed=keys.gate_seed,
             first_gate=worker << _WORKER_SHIFT,
-            move_tables=self._receive_tables,
+            tables=tables_from(peer),
         )
-
-    def _receive_tables(self, into: memoryview) -> int:
-        # Waiting on an empty socket would have the network wake this thread for every segment.
-        if self._drained:
-            time.sleep(_NAP_SECONDS)
-        count = self._peer.receive_some(into)
-        self._drained = count < len(into) // 2
-        return count
 
     def start_transfers(self, team: Team, tiles: Iterable[Bytes], window_bytes: int) -> None:
         """`tiles` are the bits of this party's inputs, in the order that the plan loads them."""
         self._team = team
 
         def transfer() -> None:
-            for bits in tiles:
+            for bits in (piece for tile in tiles for piece in _pieces(tile.ravel())):
                 team.wait_for(lambda: self._ready_bytes < window_bytes)
                 message, labels = self._receiver.choose(bits)
                 self._peer.send(message.data.cast("B"))
@@ -138,11 +150,12 @@ class Evaluator(Role):
         if owner is Party.GARBLER:
             self._shared.fill(labels)
             return
-        self._team.wait_for(lambda: self._ready)
-        labels[:] = self._ready[0]
-        with self._team.changed:
-            self._ready_bytes -= _cost(self._ready.popleft())
-            self._team.changed.notify_all()
+        for piece in _pieces(labels):
+            self._team.wait_for(lambda: self._ready)
+            piece[:] = self._ready[0]
+            with self._team.changed:
+                self._ready_bytes -= _cost(self._ready.popleft())
+                self._team.changed.notify_all()
 
 
 def _cost(labels: Labels) -> int:
