@@ -73,7 +73,7 @@ def seconds_on_seal(bench, workload):
 
 @pytest.mark.figure("mage-4.7")
 def test_rstats_against_seal_itself(bench):
-    sizes = (1024, 2048, 4096, 8192) if bench.full else (128, 384, 768)
+    sizes = (1024, 2048, 4096, 8192) if bench.full else (128, 256, 1024)
     budget = 1024 * MIB - ALLOWANCE if bench.full else 96 * MIB
     figure = bench.figure(
         "mage-4.7",
