@@ -86,7 +86,7 @@ class Graph:
 
     def _unary(self, op: Op, a: Node, stage: int, noise: float, step: int = 0) -> Node:
         n = self.nodes
-        node = n.derived[a]
+        node: Node = n.derived[a]
         while node and (n.op[node], n.stage[node], n.x[node]) != (op, stage, step):
             node = n.next_derived[node]
         if not node:
