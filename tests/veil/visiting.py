@@ -51,7 +51,9 @@ class Visitor:
 
     def ask(self, **request):
         name = self.blind(**request)
-        self.response = requests.post(f"{self.url}/v1/b", name, headers=self.headers)
+        # The response that is kept would keep its connection open too.
+        headers = self.headers | {"Connection": "close"}
+        self.response = requests.post(f"{self.url}/v1/b", name, headers=headers)
         return self.open(name, self.response.content)
 
     def load(self, site, path="/", exact=True):

@@ -54,7 +54,8 @@ class FolderStore:
         try:
             self.key = self._prepare(create)
         except sqlite3.DatabaseError as error:
-            raise UsageError(f"cannot use {folder / _DATABASE}: {error}") from error
+            hint = "If the disk is full, free a megabyte; if the file is damaged, restore a backup."
+            raise UsageError(f"cannot use {folder / _DATABASE}: {error}", hint=hint) from error
 
     def _prepare(self, create: X25519PrivateKey | None) -> X25519PrivateKey:
         self._db.execute("PRAGMA journal_mode = WAL")
