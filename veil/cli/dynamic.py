@@ -120,6 +120,7 @@ def remote(
         include=include or (),
         description=description,
         exit_links=exit_link or (),
+        tls_ca=tls_ca,
         max_visitors=max_visitors,
         warm=warm,
         idle_seconds=idle,

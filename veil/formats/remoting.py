@@ -34,6 +34,8 @@ class Resize(msgspec.Struct, tag="resize"):
     height: _Side
     scale: Annotated[float, msgspec.Meta(ge=1, le=2)] = 1
     touch: bool = False
+    patches: bool = False
+    """The stub can draw a frame that has `at`."""
 
 
 class Go(msgspec.Struct, tag="go"):
@@ -90,13 +92,15 @@ class Numbered(msgspec.Struct):
     event: Event
 
 
-class Frame(msgspec.Struct, tag="frame"):
+class Frame(msgspec.Struct, tag="frame", omit_defaults=True):
     """A JPEG of `size` bytes follows, to be shown at `width` by `height` CSS pixels."""
 
     size: int
     width: int
     height: int
     loaded: bool
+    at: tuple[int, int] | None = None
+    """If the JPEG holds only what has changed: its corner, in the pixels of the last whole one."""
 
 
 class Moved(msgspec.Struct, tag="moved"):

@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast, get_args
 from urllib.parse import urlsplit
@@ -33,6 +34,7 @@ from hushkit.veil.formats.root import (
     origin_of,
 )
 from hushkit.veil.server.forwarding.forwarder import Forwarder
+from hushkit.veil.server.forwarding.load import Load
 from hushkit.veil.server.forwarding.origins import Origins, checked_origin
 
 if TYPE_CHECKING:
@@ -100,9 +102,11 @@ class DynamicSite:
 
     def _gateway(self) -> web.Application:
         forwarder = Forwarder(self._key, client_context(self._plan.tls_ca))
+        load, no_mutate = Load(), list(self._plan.no_mutate)
 
         async def answer(request: web.Request) -> web.Response:
-            return await forwarder.answer(request, self.origins, list(self._plan.no_mutate))
+            forward = partial(forwarder.answer, request, self.origins, no_mutate)
+            return await load.serve(request, forward)
 
         async def lifetime(_app: web.Application) -> AsyncIterator[None]:
             yield
@@ -120,7 +124,8 @@ class DynamicSite:
         from hushkit.veil.publisher.remote.visit import Rules
 
         plan = self._plan
-        rules = Rules(self.origins, list(plan.exit_links), plan.idle_seconds, Bookmarks())
+        exits = list(plan.exit_links)
+        rules = Rules(self.origins, exits, plan.idle_seconds, Bookmarks(), plan.tls_ca)
         self.remote = RemoteHost(self._key, rules, plan.max_visitors, plan.warm)
         return self.remote.app
 

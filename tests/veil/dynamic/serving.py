@@ -39,11 +39,11 @@ class _Quiet(WSGIRequestHandler):
 
 
 @contextmanager
-def running(app):
-    server = make_server("127.0.0.1", 0, app, threaded=True, request_handler=_Quiet)
+def running(app, tls=None):
+    server = make_server("127.0.0.1", 0, app, True, request_handler=_Quiet, ssl_context=tls)
     threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
     try:
-        yield f"http://127.0.0.1:{server.port}"
+        yield f"{'https' if tls else 'http'}://127.0.0.1:{server.port}"
     finally:
         server.shutdown()
 
@@ -105,7 +105,7 @@ def registration(server, name):
 
 
 def service(command, source, server, name, origin, *flags, **options):
-    listen = ["--listen", origin.removeprefix("http://")]
+    listen = ["--listen", origin.partition("//")[2]]
     flags = [*registration(server, name), *listen, *flags]
     return hushkit_service("veil", command, source, *flags, **options)
 
@@ -164,12 +164,12 @@ class Session(Visitor):
 class Stub(Session):
     """A visitor to a remote browser, without a browser of her own."""
 
-    def __init__(self, url, site, path="/", **go):
+    def __init__(self, url, site, path="/", patches=True, **go):
         super().__init__(url, site)
         self.socket = websocket.create_connection(f"ws{url[4:]}/v1/remote", timeout=60)
         self.socket.send(json.dumps(self.greeting))
         self.messages, self.jpeg, self.sent = [], None, 0
-        self.send(type="resize", width=800, height=600)
+        self.send(type="resize", width=800, height=600, patches=patches)
         self.send(type="go", path=path, **{"position": 0, **go})
 
     def __enter__(self):
@@ -194,9 +194,9 @@ class Stub(Session):
             message, rest = self.unseal(sealed, str(len(self.messages)).encode())
             self.messages.append(message)
             if message["type"] == "frame":
-                self.jpeg = rest[: message["size"]]
+                self._draw(rest[: message["size"]], message.get("at"))
                 self.send(type="drawn")
-            if message["type"] == kind and condition(message):
+            if kind in (None, message["type"]) and condition(message):
                 return message
 
     def loaded(self):
@@ -204,9 +204,16 @@ class Stub(Session):
             self.until("frame", lambda frame: frame["loaded"])
         return self
 
+    def _draw(self, jpeg, at):
+        self.jpeg = jpeg
+        pixels = cv2.imdecode(np.frombuffer(jpeg, np.uint8), cv2.IMREAD_COLOR)
+        if at is None:
+            self.pixels = pixels
+        else:
+            self.pixels[at[1] : at[1] + pixels.shape[0], at[0] : at[0] + pixels.shape[1]] = pixels
+
     def colour(self, x, y):
-        pixels = cv2.imdecode(np.frombuffer(self.jpeg, np.uint8), cv2.IMREAD_COLOR)
-        return pixels[min(y, len(pixels) - 1), x][::-1].astype(int)
+        return self.pixels[min(y, len(self.pixels) - 1), x][::-1].astype(int)
 
     def click(self, x, y):
         for action in ("mousePressed", "mouseReleased"):

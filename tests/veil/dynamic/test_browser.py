@@ -117,7 +117,7 @@ def test_the_stub_passes_on_every_kind_of_input(server, browser):
         stub_shows(browser, LAMP, GREEN)
 
         found = psutil.Process(child.process.pid).children(recursive=True)
-        next(p for p in found if "--remote-debugging-pipe" in " ".join(p.cmdline())).kill()
+        next(p for p in found if p.name() == "chromium" and p.parent().name() == "sh").kill()
         until(browser, "document.querySelector('#screen p')?.textContent.includes('crashed')")
         browser.click(browser.find("#reconnect"))
         stub_shows(browser, LAMP, GREEN)

@@ -66,6 +66,11 @@ def make_app():
             del response.headers["Content-Type"]
         return response
 
+    @app.get("/hop")
+    def hop():
+        headers = {"Connection": "X-Hop", "X-Hop": "1", "Keep-Alive": "timeout=5", "X-End": "1"}
+        return gzip.compress(b"a" * 100), headers | {"Content-Encoding": "gzip"}
+
     app.add_url_rule("/loop", "loop", lambda: redirect("/loop"))
     app.add_url_rule("/huge", "huge", lambda: Response(bytes(1 << 20) for _ in range(65)))
     app.asked = []
@@ -133,6 +138,12 @@ def test_the_app_sees_its_own_origin_and_no_header_of_a_proxy(world, session):
     seen = echoed(reply)["headers"]
     assert "forged" not in seen.values() and seen["x-token"] == "kept"
     assert (seen["origin"], seen["referer"]) == (world.url, f"{world.url}/form?a")
+
+
+def test_a_page_is_told_nothing_of_the_connection_to_the_app(session):
+    reply = session.call("/hop", "fetch")
+    assert reply["files"]["/hop"] == b"a" * 100
+    assert set(dict(reply["head"]["headers"])) == {"server", "date", "content-type", "x-end"}
 
 
 def test_no_redirect_reference_or_address_leads_to_another_origin(world, session):
@@ -225,6 +236,11 @@ def test_an_included_origin_gets_no_cookie_and_approval_can_be_withdrawn(world, 
             Cookie("a", "b", "/shop", False, 34_560_000),
         ),
         ("a=b; expires=soon; path=relative", Cookie("a", "b", "/shop")),
+        ("a=b; Max-Age=5; Max-Age=soon", Cookie("a", "b", "/shop", False, 5)),
+        ("a=; Expires=Sun Nov  6 08:49:37 1994", Cookie("a", "", "/shop", False, 0)),
+        ("a=; Expires=Thursday, 01-Jan-70 00:00:00 GMT", Cookie("a", "", "/shop", False, 0)),
+        ("a=b; Expires=1 Jan 2100 0:0:0 +1000", Cookie("a", "b", "/shop", False, 34_560_000)),
+        ("a=b; Expires=31 Feb 2001 00:00:00 GMT", Cookie("a", "b", "/shop")),
     ],
 )
 def test_cookie_lines(line, expected):

@@ -25,7 +25,19 @@ const make = (tag, properties) => Object.assign(document.createElement(tag), pro
 function size() {
   const [width, height] = [innerWidth, innerHeight].map((side) => Math.min(Math.max(side, 1), MAX_SIDE));
   const scale = Math.min(Math.max(devicePixelRatio, 1), 2);
-  return { type: "resize", width, height, scale, touch: matchMedia("(pointer: coarse)").matches };
+  return { type: "resize", width, height, scale, touch: matchMedia("(pointer: coarse)").matches, patches: true };
+}
+
+/**
+ * @param {Bytes} data
+ * @returns {Promise<VideoFrame | ImageBitmap>}
+ */
+async function decode(data) {
+  const type = "image/jpeg";
+  // A blob takes a detour through another of the browser's processes.
+  if (!globalThis.ImageDecoder) return createImageBitmap(new Blob([data], { type }));
+  const decoder = new ImageDecoder({ data, type });
+  return (await decoder.decode().finally(() => decoder.close())).image;
 }
 
 export class Screen {
@@ -106,18 +118,17 @@ export class Screen {
   }
 
   /**
-   * @param {{width: number, height: number, loaded: boolean}} frame
+   * @param {{width: number, height: number, loaded: boolean, at?: [number, number]}} frame
    * @param {Bytes} jpeg
    */
-  async #draw({ width, height, loaded }, jpeg) {
-    const picture = await createImageBitmap(new Blob([jpeg], { type: "image/jpeg" }));
+  async #draw({ width, height, loaded, at }, jpeg) {
+    const picture = await decode(jpeg);
     if (this.#watching.signal.aborted) return picture.close();
     const canvas = this.#canvas;
-    if (canvas.width !== picture.width || canvas.height !== picture.height) {
-      Object.assign(canvas, { width: picture.width, height: picture.height });
-    }
+    const [wide, high] = "displayWidth" in picture ? [picture.displayWidth, picture.displayHeight] : [picture.width, picture.height];
+    if (!at && (canvas.width !== wide || canvas.height !== high)) Object.assign(canvas, { width: wide, height: high });
     Object.assign(canvas.style, { width: `${Number(width)}px`, height: `${Number(height)}px` });
-    canvas.getContext("2d", { alpha: false })?.drawImage(picture, 0, 0);
+    canvas.getContext("2d", { alpha: false })?.drawImage(picture, ...(at ?? [0, 0]));
     picture.close();
     this.#element.dataset.frames = String(++this.#frames);
     this.#link?.send({ type: "drawn" });

@@ -4,6 +4,7 @@ Selenium would open a debugging port, through which any local program could read
 """
 
 import asyncio
+import base64
 import itertools
 import json
 import os
@@ -21,6 +22,7 @@ from hushkit.common.errors import Error
 from hushkit.common.host.children import Child
 from hushkit.common.host.requirements import require_program
 from hushkit.common.net.address import Address
+from hushkit.common.net.tls import client_context
 from hushkit.veil.audit.browser import private_environment
 
 Fields = dict[str, Any]
@@ -60,8 +62,9 @@ _FLAGS = (
     "--use-mock-keychain",
     "--webrtc-ip-handling-policy=disable_non_proxied_udp",
 )
-# Chromium reads commands from descriptor 3 and answers on 4.
-_WITH_PIPE = ("/bin/sh", "-c", 'exec "$@" 3<&1 4>&1 1>&2', "sh")
+# Chromium reads commands from descriptor 3 and answers on 4. The shell outlives it, to remove the
+# folder `$0` even after this process was killed.
+_WITH_PIPE = ("/bin/sh", "-c", 'trap : TERM; "$@" 3<&1 4>&1 1>&2; exec >&2; rm -rf -- "$0"')
 
 
 class DevToolsError(Error):
@@ -92,6 +95,14 @@ def _environment(home: Path) -> dict[str, str]:
     return environment | {"PATH": f"{home / 'bin'}{os.pathsep}{environment.get('PATH', '')}"}
 
 
+def _trust(profile: Path, authority: Path) -> None:
+    """This is the setting behind the CACertificates policy. Chromium still checks all the rest."""
+    found = client_context(authority).get_ca_certs(binary_form=True)
+    settings = {"certificates": {"ca_certificates": [base64.b64encode(c).decode() for c in found]}}
+    (profile / "Default").mkdir(parents=True)
+    (profile / "Default" / "Preferences").write_text(json.dumps(settings))
+
+
 class Chromium:
     def __init__(
         self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, stack: ExitStack
@@ -105,17 +116,19 @@ class Chromium:
         self.running = asyncio.create_task(self._read(reader))
 
     @classmethod
-    async def launch(cls, origins: Sequence[str]) -> Self:
+    async def launch(cls, origins: Sequence[str], authority: Path | None) -> Self:
         program = require_program("chromium")
         ours, theirs = socket.socketpair()
         with theirs, ExitStack() as stack:
             # Chromium binds a socket below it, and a socket's path must be short.
             folder = tempfile.TemporaryDirectory("", "veil-", "/tmp", ignore_cleanup_errors=True)
             home = Path(stack.enter_context(folder))
+            if authority:
+                _trust(home / "profile", authority)
             as_root = ["--no-sandbox"] if os.geteuid() == 0 else []
             flags = [*_FLAGS, *_fence(origins), *as_root, f"--user-data-dir={home / 'profile'}"]
             child = Child(
-                [*_WITH_PIPE, program, *flags],
+                [*_WITH_PIPE, home, program, *flags],
                 name="the remote browser",
                 env=_environment(home),
                 stdout=theirs.fileno(),

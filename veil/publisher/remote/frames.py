@@ -1,8 +1,8 @@
-"""Mutate frames, so that none can be matched byte for byte with a picture of the site."""
+"""Cut out what has changed in a picture, and mutate it so that no bytes match one of the site."""
 
 import base64
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -12,22 +12,56 @@ _QUALITIES = (84, 89)
 _NOISE_LEVELS = 4
 _BAND_ROWS = 64
 _POOL_BYTES = 8 << 20
+# JPEG's own grid, so that a patch leaves no seam.
+_BLOCK = 16
+
+
+class Cutting(NamedTuple):
+    jpeg: bytes
+    at: tuple[int, int] | None
+    """Its corner in the last picture. None if it takes that picture's place."""
 
 
 @cache
-def _noise() -> NDArray[np.uint8]:
+def noise() -> NDArray[np.uint8]:
     return np.random.default_rng().integers(0, _NOISE_LEVELS, _POOL_BYTES, np.uint8)
 
 
-def mutate_frame(encoded: str) -> bytes:
+class Cutter:
+    """Remembers what one visitor has been sent."""
+
+    def __init__(self) -> None:
+        self._sent: Any = None
+
+    def cut(self, encoded: str, *, whole: bool) -> Cutting | None:
+        """None if nothing has changed."""
+        jpeg = np.frombuffer(base64.b64decode(encoded), np.uint8)
+        pixels: Any = cv2.imdecode(jpeg, cv2.IMREAD_COLOR)
+        earlier, self._sent = self._sent, pixels
+        if whole or earlier is None or earlier.shape != pixels.shape:
+            return Cutting(_mutated(pixels), None)
+        changes = cv2.absdiff(earlier, pixels, dst=earlier).reshape(len(pixels), -1)
+        x, y, width, height = cv2.boundingRect(changes)
+        if not width:
+            return None
+        left, top = x // 3 // _BLOCK * _BLOCK, y // _BLOCK * _BLOCK
+        right, bottom = _rounded_up((x + width + 2) // 3), _rounded_up(y + height)
+        return Cutting(_mutated(pixels[top:bottom, left:right]), (left, top))
+
+
+def _rounded_up(edge: int) -> int:
+    return -(-edge // _BLOCK) * _BLOCK
+
+
+def _mutated(pixels: NDArray[np.uint8]) -> bytes:
     """Darken each colour faintly. Bands of pooled noise cost a tenth of fresh noise."""
-    pixels: Any = cv2.imdecode(np.frombuffer(base64.b64decode(encoded), np.uint8), cv2.IMREAD_COLOR)
-    random, noise = np.random.default_rng(), _noise()
+    random, pool, darker = np.random.default_rng(), noise(), np.empty_like(pixels)
     for top in range(0, len(pixels), _BAND_ROWS):
         band = pixels[top : top + _BAND_ROWS]
-        start = random.integers(len(noise) - band.size)
-        cv2.subtract(band, noise[start : start + band.size].reshape(band.shape), dst=band)
+        start = random.integers(len(pool) - band.size)
+        shades = pool[start : start + band.size].reshape(band.shape)
+        cv2.subtract(band, shades, dst=darker[top : top + _BAND_ROWS])
     quality = int(random.integers(*_QUALITIES))
-    jpeg = cv2.imencode(".jpg", pixels, [cv2.IMWRITE_JPEG_QUALITY, quality])[1]
+    jpeg = cv2.imencode(".jpg", darker, [cv2.IMWRITE_JPEG_QUALITY, quality])[1]
     # Quantising can take all the noise out of a blank frame. Decoders stop before these bytes.
     return jpeg.tobytes() + random.bytes(8)

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 
 from aiohttp import web
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
@@ -14,10 +15,11 @@ from hushkit.veil.formats.blinding import VisitorKeys
 from hushkit.veil.formats.forwarding import SESSION_HEADER, STALE
 from hushkit.veil.formats.remoting import MAX_EVENT_BYTES, SOCKET_ROUTE, End
 from hushkit.veil.publisher.remote.chromium import Chromium, DevToolsError
+from hushkit.veil.publisher.remote.frames import noise
 from hushkit.veil.publisher.remote.line import Line
 from hushkit.veil.publisher.remote.tabs import Context
 from hushkit.veil.publisher.remote.visit import Rules, Visit
-from hushkit.veil.server.forwarding.sealed import refusal
+from hushkit.veil.server.forwarding.load import refusal
 
 _SECONDS_FOR_A_CONTEXT = 60
 _SECONDS_TO_DESTROY = 30
@@ -28,7 +30,8 @@ _REFILL_DELAY_SECONDS = 2.0
 class Pool:
     """Contexts that nobody has used, in a browser that is started again if it ends."""
 
-    def __init__(self, origins: list[str], depth: int) -> None:
+    def __init__(self, origins: list[str], authority: Path | None, depth: int) -> None:
+        self._authority = authority
         self._origins = origins
         self._depth = depth
         self._warm: list[Context] = []
@@ -40,7 +43,7 @@ class Pool:
             if self._browser and self._browser.running.done():
                 warn("the remote browser ended; starting another")
                 await self.close()
-            self._browser = self._browser or await Chromium.launch(self._origins)
+            self._browser = self._browser or await Chromium.launch(self._origins, self._authority)
             return self._browser
 
     async def _create(self) -> Context:
@@ -82,7 +85,7 @@ class RemoteHost:
         self._key = key
         self._rules = rules
         self._seats = asyncio.Semaphore(max_visitors)
-        self._pool = Pool(rules.origins.allowed, min(warm, max_visitors))
+        self._pool = Pool(rules.origins.allowed, rules.authority, min(warm, max_visitors))
         self._drained = asyncio.Event()
         self.app = web.Application()
         self.app.router.add_get(SOCKET_ROUTE, self._admit)
@@ -90,6 +93,7 @@ class RemoteHost:
         self.app.on_shutdown.append(self._dismiss)
 
     async def _background(self, _app: web.Application) -> AsyncIterator[None]:
+        noise()
         try:
             await self._pool.fill()
             refilling = asyncio.create_task(self._refill())

@@ -11,8 +11,8 @@ from aiohttp import WSMsgType, web
 from hushkit.common.errors import PeerError
 from hushkit.veil.formats.blinding import VisitorKeys
 from hushkit.veil.formats.forwarding import decode_json
-from hushkit.veil.formats.remoting import Drawn, Event, Frame, Message, Numbered
-from hushkit.veil.publisher.remote.frames import mutate_frame
+from hushkit.veil.formats.remoting import Drawn, Event, Frame, Message, Numbered, Resize
+from hushkit.veil.publisher.remote.frames import Cutter
 
 _FRAMES_ON_THE_WAY = 3
 
@@ -33,6 +33,7 @@ class Line:
         self._changed = asyncio.Event()
         self._room = asyncio.BoundedSemaphore(_FRAMES_ON_THE_WAY)
         self._loaded = False
+        self._takes_patches = False
 
     async def send(self, message: Message, body: bytes = b"") -> None:
         async with self._in_order:
@@ -48,6 +49,8 @@ class Line:
             numbered = decode_json(self._keys.unblind(message.data), Numbered)
             if numbered.number != number:
                 raise PeerError("an event was dropped or repeated")
+            if isinstance(numbered.event, Resize):
+                self._takes_patches = numbered.event.patches
             if not isinstance(numbered.event, Drawn):
                 yield numbered.event
                 continue
@@ -64,11 +67,16 @@ class Line:
 
     async def send_frames(self) -> None:
         """Only ever the newest, so that a slow connection skips frames and does not lag."""
+        cutter = Cutter()
         while True:
             await self._room.acquire()
             await self._changed.wait()
             self._changed.clear()
             picture, loaded, self._loaded = self.picture, self._loaded, False
             assert picture is not None
-            jpeg = await asyncio.to_thread(mutate_frame, picture.encoded)
-            await self.send(Frame(len(jpeg), picture.width, picture.height, loaded), jpeg)
+            whole = loaded or not self._takes_patches
+            if cutting := await asyncio.to_thread(cutter.cut, picture.encoded, whole=whole):
+                jpeg, at = cutting
+                await self.send(Frame(len(jpeg), picture.width, picture.height, loaded, at), jpeg)
+            else:
+                self._room.release()

@@ -9,6 +9,7 @@ from collections.abc import Awaitable, Coroutine
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from hushkit.common.errors import PeerError
@@ -25,6 +26,7 @@ from hushkit.veil.server.forwarding.origins import Origins
 _MOST_WINDOWS = 5
 _MOST_WAITING_EVENTS = 4096
 _SECONDS_FOR_AN_EVENT = 5
+_SECONDS_TO_PART = 10
 # A page that loads quickly is sent once, whole. A slow one is shown as it grows.
 _SECONDS_BEFORE_PARTIAL_FRAMES = 0.5
 _PAGE_OF_AN_ERROR = "net::ERR_HTTP_RESPONSE_CODE_FAILURE"
@@ -36,6 +38,7 @@ class Rules:
     exit_links: list[str]
     idle_seconds: float
     bookmarks: Bookmarks
+    authority: Path | None
 
 
 def _leads_to_a_click(mouse: Mouse) -> bool:
@@ -80,7 +83,8 @@ class Visit:
             for task in self._tasks:
                 task.cancel()
         if reason := self._ended.result():
-            await self._line.send(End(reason))
+            # A visitor who has stopped reading must not keep her seat.
+            await asyncio.wait_for(self._line.send(End(reason)), _SECONDS_TO_PART)
 
     def end(self, reason: Reason | None) -> None:
         if not self._ended.done():

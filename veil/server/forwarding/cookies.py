@@ -3,7 +3,7 @@
 import re
 import time
 from collections.abc import Iterable
-from http.cookiejar import http2time  # type: ignore[attr-defined]
+from datetime import UTC, datetime
 
 from hushkit.veil.formats.forwarding import Cookie
 
@@ -11,6 +11,14 @@ _MOST_CHARACTERS = 4096
 _MOST_CHANGES = 180
 _LONGEST_SECONDS = 400 * 24 * 3600
 _UNSENDABLE = re.compile(r"[\x00-\x1f\x7f;\ud800-\udfff]")
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_DATE_DELIMITER = re.compile(r"[\t -/;-@\[-`{-~]+")
+_DATE_PARTS = {
+    "time": re.compile(r"(\d\d?):(\d\d?):(\d\d?)(?!\d)", re.ASCII),
+    "day": re.compile(r"(\d\d?)(?!\d)", re.ASCII),
+    "month": re.compile(f"({'|'.join(_MONTHS)})"),
+    "year": re.compile(r"(\d{2,4})(?!\d)", re.ASCII),
+}
 
 
 class Jar:
@@ -34,34 +42,61 @@ class Jar:
         have nothing left to decide.
         """
         pair, *rest = line.split(";")
-        name, value = pair.split("=", 1) if "=" in pair else ("", pair)
-        settings = {k.strip().lower(): v.strip() for k, _, v in (s.partition("=") for s in rest)}
-        scope = settings.get("path", "")
+        name, value = _halves(pair if "=" in pair else f"={pair}")
+        settings = [(key.lower(), setting) for key, setting in map(_halves, rest)]
+        last = dict(settings)
+        scope = last.get("path", "")
         if not scope.startswith("/"):
             scope = path.rpartition("/")[0] or "/"
-        cookie = Cookie(name.strip(), value.strip(), scope, "httponly" in settings, _life(settings))
-        if _is_sendable(cookie) and len(self._changes) < _MOST_CHANGES:
-            self._cookies[cookie.name, scope] = self._changes[cookie.name, scope] = cookie
+        cookie = Cookie(name, value, scope, "httponly" in last, _life(settings))
+        has_room = len(self._changes) < _MOST_CHANGES or (name, scope) in self._changes
+        if _is_sendable(cookie) and has_room:
+            self._cookies[name, scope] = self._changes[name, scope] = cookie
+
+
+def _halves(pair: str) -> tuple[str, str]:
+    name, _, value = pair.partition("=")
+    return name.strip(" \t"), value.strip(" \t")
 
 
 def _is_sendable(cookie: Cookie) -> bool:
     text = cookie.name + cookie.value + cookie.path
-    return len(text) <= _MOST_CHARACTERS and not _UNSENDABLE.search(text)
+    # An app would read either of these as a cookie of another name.
+    disguised = "=" in (cookie.name or cookie.value)
+    is_empty = not (cookie.name or cookie.value)
+    return not (len(text) > _MOST_CHARACTERS or _UNSENDABLE.search(text) or disguised or is_empty)
 
 
 def _covers(scope: str, path: str) -> bool:
     return path == scope or path.startswith(scope.removesuffix("/") + "/")
 
 
-def _life(settings: dict[str, str]) -> int | None:
-    if re.fullmatch(r"-?[0-9]{1,30}", settings.get("max-age", "")):
-        seconds = int(settings["max-age"])
-    elif re.search(r"\b1[0-9]{3}\b", settings.get("expires", "")):
-        # The parser below knows no date before 1970, which is how many apps delete a cookie.
-        seconds = 0
-    else:
-        try:
-            seconds = int(http2time(settings.get("expires", "")) - time.time())
-        except (TypeError, ValueError):
-            return None
-    return min(max(seconds, 0), _LONGEST_SECONDS)
+def _life(settings: list[tuple[str, str]]) -> int | None:
+    """The last Max-Age that makes sense, or else the last such Expires."""
+    ages = [_age(text) for key, text in settings if key == "max-age"]
+    dates = [_seconds_until(text) for key, text in settings if key == "expires"]
+    lives = [life for life in (*dates, *ages) if life is not None]
+    return int(min(max(lives[-1], 0), _LONGEST_SECONDS)) if lives else None
+
+
+def _age(text: str) -> float | None:
+    return float(text) if re.fullmatch(r"-?[0-9]+", text) else None
+
+
+def _seconds_until(date: str) -> float | None:
+    """Section 5.1.1. The library's parsers know fewer forms, and no date before 1970."""
+    found: dict[str, tuple[str, ...]] = {}
+    for token in _DATE_DELIMITER.split(date.lower()):
+        for part, pattern in _DATE_PARTS.items():
+            if part not in found and (match := pattern.match(token)):
+                found[part] = match.groups()
+                break
+    try:
+        year, day = int(found["year"][0]), int(found["day"][0])
+        year += 2000 if year < 70 else 1900 if year < 100 else 0
+        month = _MONTHS.index(found["month"][0]) + 1
+        hour, minute, second = map(int, found["time"])
+        moment = datetime(year, month, day, hour, minute, second, tzinfo=UTC)
+    except (KeyError, ValueError):
+        return None
+    return moment.timestamp() - time.time() if year > 1600 else None

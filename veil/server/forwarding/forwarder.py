@@ -11,7 +11,7 @@ import msgspec
 from aiohttp import web
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 
-from hushkit.common.errors import PeerError
+from hushkit.common.errors import Error, PeerError
 from hushkit.veil.compiler.sources import UNKNOWN_TYPE
 from hushkit.veil.formats import forwarding
 from hushkit.veil.formats.blinding import VisitorKeys
@@ -19,6 +19,7 @@ from hushkit.veil.formats.forwarding import Call, Head, Reply
 from hushkit.veil.formats.root import HTML, SCRIPT, object_hash
 from hushkit.veil.formats.visits import HELD_PREFIX, Part, Resource
 from hushkit.veil.server.forwarding.compiling import Compiled, compile_response, type_of, unchanged
+from hushkit.veil.server.forwarding.load import UNCACHED, Share, refusal
 from hushkit.veil.server.forwarding.origins import (
     Browsing,
     NoAnswerError,
@@ -26,7 +27,7 @@ from hushkit.veil.server.forwarding.origins import (
     Response,
     open_client,
 )
-from hushkit.veil.server.forwarding.sealed import UNCACHED, receive_call, refusal
+from hushkit.veil.server.forwarding.sealed import receive_call
 from hushkit.veil.server.mutation.process import MUTABLE_TYPES, Mutator
 
 _MOST_RESOURCES = 1000
@@ -42,26 +43,24 @@ class Forwarder:
         self._mutator = Mutator()
 
     async def answer(
-        self, request: web.Request, origins: Origins, no_mutate: list[str]
+        self, request: web.Request, origins: Origins, no_mutate: list[str], share: Share
     ) -> web.Response:
         try:
             keys = self._unwrap(request.headers.get(forwarding.SESSION_HEADER, ""))
         except PeerError:
             return refusal(forwarding.STALE)
-        sealed = await receive_call(request)
+        sealed = await receive_call(request, share)
         try:
             call, body = forwarding.decode_call(keys.unblind(sealed))
         except PeerError:
             return refusal(400)
-        browsing = Browsing(self._client, origins, call)
+        browsing = Browsing(self._client, origins, call, share)
         bundle = _Bundle(call, browsing, origins, self._mutator, no_mutate)
-        try:
-            await bundle.fill(body)
-        except NoAnswerError as error:
-            bundle.reply.failure = error.failure
-        except RecursionError:
-            bundle.reply.failure = "too large"
-        bundle.reply.cookies = browsing.jar.changes
+        await bundle.fill(body)
+        if share.refused:
+            # Some part may be missing, and a page without its scripts must not pass for whole.
+            bundle.reply = Reply(1, cookies=bundle.reply.cookies, failure="unreachable")
+            bundle.bodies = []
         header = msgspec.json.encode(bundle.reply)
         reply = keys.seal(sealed[: forwarding.NONCE_BYTES], header, bundle.bodies)
         return web.Response(body=reply, headers=UNCACHED)
@@ -94,6 +93,13 @@ class _Bundle:
         self._turns = asyncio.Semaphore(_REQUESTS_AT_ONCE)
 
     async def fill(self, body: bytes) -> None:
+        try:
+            await self._fill(body)
+        except NoAnswerError as error:
+            self.reply.failure = error.failure
+        self.reply.cookies = self._browsing.jar.changes
+
+    async def _fill(self, body: bytes) -> None:
         if self._call.kind in ("parts", "exact"):
             await self._add_parts(dict.fromkeys(self._call.urls))
             return
@@ -111,7 +117,10 @@ class _Bundle:
             await self._add(url, response, await self._as_data(response))
 
     async def _compile(self, response: Response, kind: str) -> Compiled:
-        return await asyncio.to_thread(compile_response, self._origins.name, response, kind)
+        try:
+            return await asyncio.to_thread(compile_response, self._origins.name, response, kind)
+        except (Error, RecursionError):
+            raise NoAnswerError("too large") from None
 
     async def _as_page(self, response: Response) -> Compiled:
         if response.status == 0 or not self._origins.is_own(response.url):
@@ -143,7 +152,7 @@ class _Bundle:
         await asyncio.gather(*(self._add_part(url, wanted[url]) for url in new))
 
     async def _add_part(self, url: str, expected: str | None) -> None:
-        with suppress(NoAnswerError, RecursionError):
+        with suppress(NoAnswerError):
             async with self._turns:
                 response = await self._browsing.get(url)
             if not 200 <= response.status < 300:

@@ -1,5 +1,6 @@
 """Requests to a site's origins. `Origins.locate` alone decides where one may go."""
 
+import asyncio
 import re
 import ssl
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ from hushkit.common.net.tls import checked_url
 from hushkit.veil.formats.forwarding import MAX_DELIVERED_BYTES, Call, Failure, Headers
 from hushkit.veil.formats.root import origin_of
 from hushkit.veil.server.forwarding.cookies import Jar
+from hushkit.veil.server.forwarding.load import Share
 
 SECONDS_FOR_A_CALL = 120
 _MOST_REDIRECTS = 10
@@ -26,7 +28,11 @@ _NOT_THE_VISITORS = re.compile(
     r"|x-ssl)-.*|proxy|x-rewrite-url|(x-)?remote-(user|addr)|(x-real|x-client|true-client"
     r"|cf-connecting)-ip|script-name|.*[^a-z0-9-].*"
 )
-_NOT_FOR_PAGES = {"set-cookie", "set-cookie2", "content-encoding", "transfer-encoding"}
+# Cookies, and what describes the connection to the app (RFC 9110, section 7.6.1).
+_NOT_FOR_PAGES = re.compile(
+    r"set-cookie2?|connection|keep-alive|upgrade|te|trailer|(content|transfer)-encoding|proxy-.*"
+)
+_TUNNELLING = ("x-http-method", "x-http-method-override", "x-method-override")
 _PASSED_ON = ("accept-language", "user-agent")
 
 
@@ -116,17 +122,21 @@ class Origins:
 
 
 class Browsing:
-    """The requests of one call, which share its cookies and its allowance of bytes."""
+    """The requests of one call, which share its cookies, its time and its allowance of bytes."""
 
-    def __init__(self, client: aiohttp.ClientSession, origins: Origins, call: Call) -> None:
+    def __init__(
+        self, client: aiohttp.ClientSession, origins: Origins, call: Call, share: Share
+    ) -> None:
         self.jar = Jar(call.cookies)
         self.referrer = call.referrer
         self._client = client
         self._origins = origins
         self._call = call
         self._room = MAX_DELIVERED_BYTES
+        self._share = share
+        self._deadline = asyncio.get_running_loop().time() + SECONDS_FOR_A_CALL
         given = ((name.lower(), value) for name, value in call.headers)
-        self._headers = {k: v for k, v in given if k and not _NOT_THE_VISITORS.fullmatch(k)}
+        self._headers = {name: value for name, value in given if _is_the_visitors(name, value)}
 
     async def send(self, url: str, body: bytes) -> Response:
         """Make the call's own request."""
@@ -144,9 +154,10 @@ class Browsing:
         try:
             for count in range(_MOST_REDIRECTS + 1):
                 target = self._origins.locate(url)
-                if target is None or not (self._origins.is_own(url) or method in ("GET", "HEAD")):
+                if not (self._origins.is_own(url) or method in ("GET", "HEAD")) or target is None:
                     return Response(url, 0, "", [])
-                response = await self._request(method, url, target, headers, body)
+                async with asyncio.timeout_at(self._deadline):
+                    response = await self._request(method, url, target, headers, body)
                 response.redirected = count > 0
                 location = response.fields()["location"]
                 if not (follow and location and response.status in (301, 302, 303, 307, 308)):
@@ -178,11 +189,13 @@ class Browsing:
             async for chunk in response.content.iter_any():
                 if len(chunk) > self._room:
                     self._room += len(content)
+                    self._share.give_back(len(content))
                     raise NoAnswerError("too large")
+                if not self._share.take(len(chunk)):
+                    raise NoAnswerError("unreachable")
                 self._room -= len(chunk)
                 content += chunk
-        received = [(name.lower(), _readable(value)) for name, value in response.headers.items()]
-        shown = [(name, value) for name, value in received if name not in _NOT_FOR_PAGES]
+        shown = _for_pages(response)
         reason = _readable(response.reason or "")
         return Response(self._origins.public(url), response.status, reason, shown, bytes(content))
 
@@ -194,6 +207,22 @@ class Browsing:
         if method not in ("GET", "HEAD"):
             headers["origin"] = self._origins.allowed[0]
         return {name: value for name, value in headers.items() if value}
+
+
+def _is_the_visitors(name: str, value: str) -> bool:
+    """Whether a browser would let a script send this header."""
+    if name in _TUNNELLING and re.search("connect|trac[ek]", value, re.IGNORECASE):
+        return False
+    return bool(name) and not _NOT_THE_VISITORS.fullmatch(name)
+
+
+def _for_pages(response: aiohttp.ClientResponse) -> Headers:
+    options = ",".join(response.headers.getall("Connection", [])).lower()
+    dropped = {option.strip() for option in options.split(",")}
+    if "Content-Encoding" in response.headers:
+        dropped.add("content-length")
+    received = ((name.lower(), _readable(value)) for name, value in response.headers.items())
+    return [(k, v) for k, v in received if k not in dropped and not _NOT_FOR_PAGES.fullmatch(k)]
 
 
 def _readable(text: str) -> str:

@@ -5,7 +5,7 @@ import ssl
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import TYPE_CHECKING
 
 import aiohttp
@@ -18,13 +18,14 @@ from hushkit.veil.formats.blinding import KEY_HEADER, VisitorKeys, from_base64ur
 from hushkit.veil.formats.forwarding import NAME_HEADER, SESSION_HEADER, Addressee, decode_json
 from hushkit.veil.formats.root import Root
 from hushkit.veil.server.catalog import Catalog
+from hushkit.veil.server.forwarding.load import BUSY, UNCACHED, Load, Share, refusal
 from hushkit.veil.server.forwarding.origins import NoAnswerError, Origins, open_client
-from hushkit.veil.server.forwarding.sealed import UNCACHED, read_at_most, receive_call, refusal
+from hushkit.veil.server.forwarding.sealed import read_at_most, receive_call
 
 if TYPE_CHECKING:
     from hushkit.veil.server.forwarding.forwarder import Forwarder
 
-_CALLS_TO_A_SITE = 128
+_SECONDS_FOR_A_GATEWAY = 600
 _SOCKETS_TO_A_SITE = 1024
 _SECONDS_TO_GREET = 30
 _HEARTBEAT_SECONDS = 30
@@ -48,7 +49,7 @@ class Forwarding:
         self._counts = counts
         self._unwrap = lru_cache(maxsize=4096)(lambda header: VisitorKeys.unwrap(header, key))
         self._client = open_client(tls, per_origin=_SOCKETS_TO_A_SITE)
-        self._calls: defaultdict[str, int] = defaultdict(int)
+        self._loads: defaultdict[str, Load] = defaultdict(Load)
 
     def add_to(self, app: web.Application) -> None:
         app.router.add_post(forwarding.CALL_ROUTE, self._call)
@@ -86,33 +87,29 @@ class Forwarding:
             return refusal(403)
         if not (root and root.upstream and root.options.live) or root.options.live.mode == "remote":
             return refusal(forwarding.STALE)
-        if self._calls[root.name] >= _CALLS_TO_A_SITE:
-            return refusal(503)
-        self._calls[root.name] += 1
-        try:
-            if root.options.live.mode == "gateway":
-                response = await self._pass_on(request, root.upstream.origins[0])
-            else:
-                origins = Origins(root.name, root.options.aliases, root.upstream.origins)
-                response = await self._forwarder.answer(request, origins, root.upstream.no_mutate)
-        finally:
-            self._calls[root.name] -= 1
+        if root.options.live.mode == "gateway":
+            answer = partial(self._pass_on, request, root.upstream.origins[0])
+        else:
+            origins = Origins(root.name, root.options.aliases, root.upstream.origins)
+            answer = partial(self._forwarder.answer, request, origins, root.upstream.no_mutate)
+        response = await self._loads[root.name].serve(request, answer)
         self._count(root.name, response.content_length or 0)
         return response
 
-    async def _pass_on(self, request: web.Request, gateway: str) -> web.Response:
-        sealed = await receive_call(request)
+    async def _pass_on(self, request: web.Request, gateway: str, share: Share) -> web.Response:
+        sealed = await receive_call(request, share)
         try:
             async with self._client.post(
                 gateway + forwarding.CALL_ROUTE,
                 data=sealed,
                 headers={SESSION_HEADER: request.headers.get(SESSION_HEADER, "")},
                 allow_redirects=False,
-                timeout=aiohttp.ClientTimeout(total=600),
+                timeout=aiohttp.ClientTimeout(total=_SECONDS_FOR_A_GATEWAY),
             ) as reply:
                 if reply.status != 200:
-                    return refusal(reply.status if reply.status == forwarding.STALE else 502)
-                body = await read_at_most(reply.content, forwarding.MAX_REPLY_BYTES)
+                    untouched = reply.status in (forwarding.STALE, BUSY)
+                    return refusal(reply.status if untouched else 502)
+                body = await read_at_most(reply.content, forwarding.MAX_REPLY_BYTES, share)
         except (aiohttp.ClientError, OSError, ValueError, NoAnswerError):
             return refusal(502)
         return web.Response(body=body, headers=UNCACHED)

@@ -6,31 +6,33 @@ import aiohttp
 from aiohttp import web
 
 from hushkit.veil.formats import forwarding
+from hushkit.veil.server.forwarding.load import UNCACHED, Share
 from hushkit.veil.server.forwarding.origins import NoAnswerError
 
-UNCACHED = {"Cache-Control": "no-store", "Content-Type": "application/octet-stream"}
 _SECONDS_TO_RECEIVE = 600
 
 
-async def read_at_most(stream: aiohttp.StreamReader, limit: int) -> bytes:
+async def read_at_most(stream: aiohttp.StreamReader, limit: int, share: Share) -> bytes:
     received = bytearray()
     async for chunk in stream.iter_any():
-        received += chunk
-        if len(received) > limit:
+        if len(received) + len(chunk) > limit or not share.take(len(chunk)):
             raise NoAnswerError("too large")
+        received += chunk
     return bytes(received)
 
 
-def refusal(status: int) -> web.Response:
-    return web.Response(status=status, headers=UNCACHED)
-
-
-async def receive_call(request: web.Request) -> bytes:
+async def receive_call(request: web.Request, share: Share) -> bytes:
+    size = forwarding.MAX_CALL_BYTES
+    if (request.content_length or 0) > size:
+        raise web.HTTPRequestEntityTooLarge(size, size + 1)
     try:
         async with asyncio.timeout(_SECONDS_TO_RECEIVE):
-            return await read_at_most(request.content, forwarding.MAX_CALL_BYTES)
+            return await read_at_most(request.content, size, share)
     except NoAnswerError:
-        size = forwarding.MAX_CALL_BYTES
+        if share.refused:
+            raise web.HTTPServiceUnavailable(headers=UNCACHED) from None
         raise web.HTTPRequestEntityTooLarge(size, size + 1) from None
     except TimeoutError:
         raise web.HTTPRequestTimeout() from None
+    except (OSError, aiohttp.http.HttpProcessingError, web.RequestPayloadError):
+        raise web.HTTPBadRequest() from None
