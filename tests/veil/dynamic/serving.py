@@ -194,7 +194,7 @@ class Stub(Session):
             message, rest = self.unseal(sealed, str(len(self.messages)).encode())
             self.messages.append(message)
             if message["type"] == "frame":
-                self._draw(rest[: message["size"]], message.get("at"))
+                self.draw(rest[: message["size"]], message.get("at"))
                 self.send(type="drawn")
             if kind in (None, message["type"]) and condition(message):
                 return message
@@ -204,7 +204,7 @@ class Stub(Session):
             self.until("frame", lambda frame: frame["loaded"])
         return self
 
-    def _draw(self, jpeg, at):
+    def draw(self, jpeg, at):
         self.jpeg = jpeg
         pixels = cv2.imdecode(np.frombuffer(jpeg, np.uint8), cv2.IMREAD_COLOR)
         if at is None:

@@ -7,6 +7,8 @@ import time
 from contextlib import suppress
 from types import SimpleNamespace
 
+import cv2
+import numpy as np
 import psutil
 import pytest
 import requests
@@ -14,6 +16,7 @@ from flask import Response
 
 from hushkit.common.net.address import Address
 from hushkit.common.net.relay import Relay
+from hushkit.veil.publisher.remote.frames import Cutter
 from tests.support.waiting import has_ended, wait_until
 from tests.veil.browsing import Server
 from tests.veil.dynamic.playground import (
@@ -80,7 +83,7 @@ def descendants(child, mark):
 def test_frames_are_pushed_mutated_and_unreadable_to_the_server(world, site):
     with enter(world) as first, enter(world) as second:
         assert is_near(first.loaded().colour(*LAMP), BLACK)
-        assert first.jpeg[:-8] != second.loaded().jpeg[:-8]
+        assert not np.array_equal(first.pixels, second.loaded().pixels)
         first.click(*place_of("click"))
         shows(first, RED)
         first.click(*place_of("later"))
@@ -88,6 +91,29 @@ def test_frames_are_pushed_mutated_and_unreadable_to_the_server(world, site):
     passed = world.relay.recorded(to_target=False) + world.relay.recorded(to_target=True)
     assert b"Upgrade" in passed and b"JFIF" in first.jpeg
     assert b"JFIF" not in passed and b"mousePressed" not in passed
+
+
+def test_only_a_stub_that_asks_gets_parts_of_pictures(world, site):
+    with enter(world) as patched, enter(world, patches=False) as whole:
+        for stub in (patched, whole):
+            stub.loaded().click(*place_of("click"))
+            shows(stub, RED)
+            assert stub.pixels.shape == (600, 800, 3)
+        assert patched.messages[-1]["at"] and not any("at" in m for m in whole.messages)
+    assert not any("rehearsal" in path for path in site.asked)
+
+
+def test_patches_add_up_to_the_picture():
+    chance, cutter = np.random.default_rng(1), Cutter()
+    page, stub = np.full((203, 301, 3), 255, np.uint8), Stub.__new__(Stub)
+    for _ in range(40):
+        corner, size = chance.integers(0, (301, 203)), chance.integers(2, 90, 2)
+        cv2.rectangle(page, corner, corner + size, chance.integers(0, 256, 3).tolist(), -1)
+        encoded = base64.b64encode(cv2.imencode(".png", page)[1]).decode()
+        stub.draw(*cutter.cut(encoded, whole=False, always=True))
+        assert cutter.cut(encoded, whole=False, always=False) is None
+        grey = (cv2.cvtColor(picture, cv2.COLOR_BGR2GRAY) for picture in (page, stub.pixels))
+        assert cv2.absdiff(*grey).max() < 60
 
 
 def test_dialogs_and_select_boxes_are_used_as_pictures(world, site):

@@ -35,6 +35,8 @@ _UNWANTED_FEATURES = (
     "IsolateSandboxedIframes",
     "MediaRouter",
     "OverscrollHistoryNavigation",
+    # A spare renderer would start during a visitor's first load, and no context could use it.
+    "SpareRendererForSitePerProcess",
     "Translate",
     # Each window would load these unseen pages, which costs more than the window itself.
     "WebUIOmniboxAimPopup",
@@ -44,6 +46,9 @@ _UNWANTED_FEATURES = (
 _FLAGS = (
     "--headless",
     "--remote-debugging-pipe",
+    # Nobody sees the windows, so they get no toolbar and few pixels. Tabs have their own size.
+    "--kiosk",
+    "--screen-info={64x64}",
     "--no-startup-window",
     "--no-first-run",
     "--disable-background-networking",

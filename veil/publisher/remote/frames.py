@@ -1,6 +1,8 @@
 """Cut out what has changed in a picture, and mutate it so that no bytes match one of the site."""
 
 import base64
+import os
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -14,6 +16,7 @@ _BAND_ROWS = 64
 _POOL_BYTES = 8 << 20
 # JPEG's own grid, so that a patch leaves no seam.
 _BLOCK = 16
+_FAINT = 8
 
 
 class Cutting(NamedTuple):
@@ -23,27 +26,54 @@ class Cutting(NamedTuple):
 
 
 @cache
-def noise() -> NDArray[np.uint8]:
+def _noise() -> NDArray[np.uint8]:
     return np.random.default_rng().integers(0, _NOISE_LEVELS, _POOL_BYTES, np.uint8)
+
+
+@cache
+def workshop() -> ThreadPoolExecutor:
+    """The threads that cut. Fresh memory costs more than the cutting, so the first is warmed."""
+    threads = ThreadPoolExecutor(os.cpu_count(), "frames")
+    threads.submit(_warm_up).result()
+    return threads
+
+
+def _warm_up() -> None:
+    # Once it has freed a block this large, glibc keeps smaller ones for use again.
+    np.empty(30 << 20, np.uint8)
+    blank = cv2.imencode(".jpg", np.zeros((1080, 1920, 3), np.uint8))[1]
+    Cutter().cut(base64.b64encode(blank.tobytes()).decode(), whole=True, always=True)
+
+
+def is_blank(encoded: str) -> bool:
+    return bool(np.ptp(_decoded(encoded, cv2.IMREAD_REDUCED_GRAYSCALE_8)) < _FAINT)
+
+
+def _decoded(encoded: str, how: int = cv2.IMREAD_COLOR) -> Any:
+    return cv2.imdecode(np.frombuffer(base64.b64decode(encoded), np.uint8), how)
 
 
 class Cutter:
     """Remembers what one visitor has been sent."""
 
     def __init__(self) -> None:
-        self._sent: Any = None
+        self._encoded = ""
+        self._pixels: Any = None
 
-    def cut(self, encoded: str, *, whole: bool) -> Cutting | None:
-        """None if nothing has changed."""
-        jpeg = np.frombuffer(base64.b64decode(encoded), np.uint8)
-        pixels: Any = cv2.imdecode(jpeg, cv2.IMREAD_COLOR)
-        earlier, self._sent = self._sent, pixels
+    def cut(self, encoded: str, *, whole: bool, always: bool) -> Cutting | None:
+        """None if nothing has changed, unless a frame is `always` wanted."""
+        earlier = self._pixels
+        if encoded != self._encoded:
+            self._encoded, self._pixels = encoded, _decoded(encoded)
+        pixels = self._pixels
         if whole or earlier is None or earlier.shape != pixels.shape:
             return Cutting(_mutated(pixels), None)
-        changes = cv2.absdiff(earlier, pixels, dst=earlier).reshape(len(pixels), -1)
-        x, y, width, height = cv2.boundingRect(changes)
+        x = y = width = height = 0
+        if earlier is not pixels:
+            changes = cv2.absdiff(earlier, pixels, dst=earlier).reshape(len(pixels), -1)
+            x, y, width, height = cv2.boundingRect(changes)
         if not width:
-            return None
+            return Cutting(_mutated(pixels[:_BLOCK, :_BLOCK]), (0, 0)) if always else None
         left, top = x // 3 // _BLOCK * _BLOCK, y // _BLOCK * _BLOCK
         right, bottom = _rounded_up((x + width + 2) // 3), _rounded_up(y + height)
         return Cutting(_mutated(pixels[top:bottom, left:right]), (left, top))
@@ -55,7 +85,7 @@ def _rounded_up(edge: int) -> int:
 
 def _mutated(pixels: NDArray[np.uint8]) -> bytes:
     """Darken each colour faintly. Bands of pooled noise cost a tenth of fresh noise."""
-    random, pool, darker = np.random.default_rng(), noise(), np.empty_like(pixels)
+    random, pool, darker = np.random.default_rng(), _noise(), np.empty_like(pixels)
     for top in range(0, len(pixels), _BAND_ROWS):
         band = pixels[top : top + _BAND_ROWS]
         start = random.integers(len(pool) - band.size)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
-from hushkit.veil.publisher.remote.tabs import OUR_BLANK, Tab
+from hushkit.veil.publisher.remote.tabs import Tab, is_ours
 
 _LONGEST_ADDRESS = 8192
 _PADDING = 256
@@ -51,7 +51,7 @@ class History:
         history = await self.tab.history()
         entries = history["entries"]
         past = entries[: history["currentIndex"] + 1]
-        past = [entry for entry in past if entry["url"] not in (OUR_BLANK, "about:blank", "")]
+        past = [e for e in past if e["url"] not in ("about:blank", "") and not is_ours(e["url"])]
         replaced = self._current not in {entry["id"] for entry in entries}
         position = self._positions.get(self._current or 0, self.first) - replaced
         places = []

@@ -15,7 +15,7 @@ from hushkit.veil.formats.blinding import VisitorKeys
 from hushkit.veil.formats.forwarding import SESSION_HEADER, STALE
 from hushkit.veil.formats.remoting import MAX_EVENT_BYTES, SOCKET_ROUTE, End
 from hushkit.veil.publisher.remote.chromium import Chromium, DevToolsError
-from hushkit.veil.publisher.remote.frames import noise
+from hushkit.veil.publisher.remote.frames import workshop
 from hushkit.veil.publisher.remote.line import Line
 from hushkit.veil.publisher.remote.tabs import Context
 from hushkit.veil.publisher.remote.visit import Rules, Visit
@@ -46,11 +46,11 @@ class Pool:
             self._browser = self._browser or await Chromium.launch(self._origins, self._authority)
             return self._browser
 
-    async def _create(self) -> Context:
+    async def _create(self, *, warm: bool) -> Context:
         browser = await self._running_browser()
         try:
             async with asyncio.timeout(_SECONDS_FOR_A_CONTEXT):
-                return await Context.create(browser, self._origins)
+                return await Context.create(browser, self._origins, warm=warm)
         except TimeoutError:
             browser.running.cancel()
             raise DevToolsError("the remote browser stopped answering") from None
@@ -58,7 +58,7 @@ class Pool:
     async def fill(self) -> None:
         await self._running_browser()
         while len(self._warm) < self._depth:
-            context = await self._create()
+            context = await self._create(warm=True)
             context.first_tab.listen(partial(self._drop_if_crashed, context))
             self._warm.append(context)
 
@@ -70,7 +70,7 @@ class Pool:
 
     async def take(self) -> Context:
         await self._running_browser()
-        return self._warm.pop(0) if self._warm else await self._create()
+        return self._warm.pop(0) if self._warm else await self._create(warm=False)
 
     async def close(self) -> None:
         browser, self._browser = self._browser, None
@@ -93,7 +93,7 @@ class RemoteHost:
         self.app.on_shutdown.append(self._dismiss)
 
     async def _background(self, _app: web.Application) -> AsyncIterator[None]:
-        noise()
+        workshop()
         try:
             await self._pool.fill()
             refilling = asyncio.create_task(self._refill())

@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 from collections.abc import AsyncIterator
+from functools import partial
 from typing import NamedTuple
 
 import msgspec
@@ -12,7 +13,7 @@ from hushkit.common.errors import PeerError
 from hushkit.veil.formats.blinding import VisitorKeys
 from hushkit.veil.formats.forwarding import decode_json
 from hushkit.veil.formats.remoting import Drawn, Event, Frame, Message, Numbered, Resize
-from hushkit.veil.publisher.remote.frames import Cutter
+from hushkit.veil.publisher.remote.frames import Cutter, workshop
 
 _FRAMES_ON_THE_WAY = 3
 
@@ -74,8 +75,8 @@ class Line:
             self._changed.clear()
             picture, loaded, self._loaded = self.picture, self._loaded, False
             assert picture is not None
-            whole = loaded or not self._takes_patches
-            if cutting := await asyncio.to_thread(cutter.cut, picture.encoded, whole=whole):
+            cut = partial(cutter.cut, picture.encoded, whole=not self._takes_patches, always=loaded)
+            if cutting := await asyncio.get_running_loop().run_in_executor(workshop(), cut):
                 jpeg, at = cutting
                 await self.send(Frame(len(jpeg), picture.width, picture.height, loaded, at), jpeg)
             else:

@@ -1,6 +1,7 @@
 """A visitor's own browser context, and the tabs in it."""
 
 import asyncio
+import base64
 import json
 from collections.abc import Sequence
 from contextlib import suppress
@@ -11,12 +12,23 @@ from hushkit.veil.browser.documents import join_modules
 from hushkit.veil.formats.remoting import Resize
 from hushkit.veil.publisher.remote.chromium import Chromium, DevToolsError, Fields, Listener
 
-OUR_BLANK = "about:blank#veil"
+_OUR_BLANK = "about:blank#veil"
 AGENT = "veilAgent"
 _QUALITY = 90
 _HISTORY_ATTEMPTS = 100
 _SECONDS_BETWEEN_ATTEMPTS = 0.03
 _USUAL_SIZE = Resize(1280, 720)
+_REHEARSAL_PATH = "/.veil-rehearsal"
+_REHEARSAL = b"""<!doctype html><meta charset=utf-8><link rel=icon href="data:,">
+<body style="opacity:.01"><script>
+for (const family of ["serif", "sans-serif", "monospace", "system-ui", "Arial", "Helvetica"])
+  document.write(`<p style="font-family:${family}">Aa <b>Bb <i>Cc</i></b> <i>Dd</i> &para;&raquo;`);
+</script><table><td><input><button>Ee</button><select></select><ul><li><a href=#>Ff</a>"""
+
+
+def is_ours(url: str) -> bool:
+    """Whether a tab showed this before the visitor came."""
+    return url == _OUR_BLANK or url.endswith(_REHEARSAL_PATH)
 
 
 @cache
@@ -58,7 +70,8 @@ class Tab:
         if size != self._size:
             self._size = size
             metrics = {"width": size.width, "height": size.height, "deviceScaleFactor": size.scale}
-            self.call("Emulation.setDeviceMetricsOverride", **metrics, mobile=size.touch)
+            screen = {"screenWidth": size.width, "screenHeight": size.height}
+            self.call("Emulation.setDeviceMetricsOverride", **metrics, **screen, mobile=size.touch)
             self.call("Emulation.setTouchEmulationEnabled", enabled=size.touch, maxTouchPoints=10)
 
     def cast(self) -> None:
@@ -88,10 +101,11 @@ class Context:
     def __init__(self, browser: Chromium, identity: str, origins: Sequence[str]) -> None:
         self.browser = browser
         self._identity = identity
+        self._rehearsal_url = origins[0] + _REHEARSAL_PATH
         self._agent = f"(() => {{const ORIGINS = {json.dumps(origins)};{_agent_modules()}}})()"
 
     @classmethod
-    async def create(cls, browser: Chromium, origins: Sequence[str]) -> Self:
+    async def create(cls, browser: Chromium, origins: Sequence[str], *, warm: bool) -> Self:
         identity = (await browser.call("Target.createBrowserContext"))["browserContextId"]
         context = cls(browser, identity, origins)
         try:
@@ -100,17 +114,57 @@ class Context:
             )
             context.first_tab = await context.open_tab()
             await context.first_tab.evaluate("0")
+            if warm:
+                await context._rehearse()
         except BaseException:
             context.destroy()
             raise
         return context
+
+    async def _rehearse(self) -> None:
+        """Load and draw a page of ours at the site's origin, so that its renderer is warm.
+
+        The request is answered here: the app sees nothing, and nothing is stored.
+        """
+        tab, drawn = self.first_tab, asyncio.get_running_loop().create_future()
+
+        def on_event(method: str, fields: Fields) -> None:
+            if method == "Fetch.requestPaused":
+                headers = {"Content-Type": "text/html", "Cache-Control": "no-store"}
+                tab.call(
+                    "Fetch.fulfillRequest",
+                    requestId=fields["requestId"],
+                    responseCode=200,
+                    responseHeaders=[{"name": k, "value": v} for k, v in headers.items()],
+                    body=base64.b64encode(_REHEARSAL).decode(),
+                )
+            elif method == "Page.loadEventFired":
+                tab.cast()
+            elif method == "Page.screencastFrame":
+                tab.call("Page.screencastFrameAck", sessionId=fields["sessionId"])
+                if not drawn.done():
+                    drawn.set_result(None)
+            elif method == "Inspector.targetCrashed" and not drawn.done():
+                drawn.set_exception(DevToolsError("a tab of the remote browser crashed"))
+
+        tab.listen(on_event)
+        try:
+            await tab.call("Fetch.enable")
+            await tab.call("Page.navigate", url=self._rehearsal_url)
+            await asyncio.wait([drawn, self.browser.running], return_when=asyncio.FIRST_COMPLETED)
+            if drawn.done():
+                drawn.result()
+            tab.stop_casting()
+            await tab.call("Fetch.disable")
+        finally:
+            tab.forget()
 
     def listen(self, listener: Listener) -> None:
         self.browser.listeners[self._identity] = listener
 
     async def open_tab(self) -> Tab:
         created = await self.browser.call(
-            "Target.createTarget", url=OUR_BLANK, browserContextId=self._identity, newWindow=True
+            "Target.createTarget", url=_OUR_BLANK, browserContextId=self._identity, newWindow=True
         )
         return await self.attach(created["targetId"])
 

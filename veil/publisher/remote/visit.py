@@ -15,20 +15,21 @@ from typing import Any
 from hushkit.common.errors import PeerError
 from hushkit.veil.formats.remoting import Drawn, End, Event, Go, Hint, Mouse, Moved, Reason, Resize
 from hushkit.veil.publisher.remote import dialogs
+from hushkit.veil.publisher.remote.camera import Camera
 from hushkit.veil.publisher.remote.chromium import DevToolsError, Fields
 from hushkit.veil.publisher.remote.dialogs import Dialog
 from hushkit.veil.publisher.remote.history import Bookmarks, History, Place
 from hushkit.veil.publisher.remote.inputs import merged, replay
 from hushkit.veil.publisher.remote.line import Line, Picture
-from hushkit.veil.publisher.remote.tabs import OUR_BLANK, Context, Tab
+from hushkit.veil.publisher.remote.tabs import Context, Tab, is_ours
 from hushkit.veil.server.forwarding.origins import Origins
 
 _MOST_WINDOWS = 5
 _MOST_WAITING_EVENTS = 4096
 _SECONDS_FOR_AN_EVENT = 5
 _SECONDS_TO_PART = 10
-# A page that loads quickly is sent once, whole. A slow one is shown as it grows.
-_SECONDS_BEFORE_PARTIAL_FRAMES = 0.5
+# For a page that never says that it has painted.
+_SECONDS_BEFORE_BLANK_FRAMES = 0.5
 _PAGE_OF_AN_ERROR = "net::ERR_HTTP_RESPONSE_CODE_FAILURE"
 
 
@@ -54,7 +55,7 @@ class Visit:
         self._dialog: Tab | None = None
         self._place: Place | None = None
         self._size: Resize | None = None
-        self._just_loaded = False
+        self._camera = Camera(line)
         self._waiting: deque[Event] = deque()
         self._arrived = asyncio.Event()
         self._committed = asyncio.Event()
@@ -162,6 +163,9 @@ class Visit:
             while len(self._windows) > 1 and place.position < self._windows[-1].first:
                 self._close_window(self._windows[-1].tab)
             self._place = place
+            if is_first:
+                # Once the page is loading, Chromium would start only when that is done.
+                self.tab.cast()
             if is_first or [place] != await self._windows[-1].read():
                 self._committed.clear()
                 error = await self._windows[-1].go(place)
@@ -169,6 +173,8 @@ class Visit:
                     self.end("unreachable")
                 with suppress(TimeoutError):
                     await asyncio.wait_for(self._committed.wait(), _SECONDS_FOR_AN_EVENT)
+                if is_first:
+                    self.tab.call("Page.resetNavigationHistory")
         await self._report_moves(is_first)
 
     async def _report_moves(self, always: bool = False) -> None:
@@ -182,9 +188,13 @@ class Visit:
     def _on_event(self, tab: Tab, method: str, fields: Fields) -> None:
         if method == "Page.screencastFrame":
             self._on_frame(tab, fields)
+        elif method == "Page.loadEventFired" and tab is self.tab:
+            self._camera.on_load()
         elif method == "Runtime.bindingCalled":
             self._on_news(tab, *fields["payload"].split(" ", 1))
         elif method == "Page.frameNavigated" and "parentId" not in fields["frame"]:
+            if tab is self._windows[-1].tab:
+                self._camera.on_page()
             self._on_page(tab, fields["frame"])
         elif method in ("Page.navigatedWithinDocument", "Page.frameNavigated"):
             self._committed.set()
@@ -203,15 +213,14 @@ class Visit:
         tab.call("Page.screencastFrameAck", sessionId=frame["sessionId"])
         if tab is self.tab:
             size = (round(frame["metadata"][side]) for side in ("deviceWidth", "deviceHeight"))
-            self._line.show(Picture(frame["data"], *size), loaded=self._just_loaded)
-            self._just_loaded = False
+            self._camera.on_frame(Picture(frame["data"], *size))
 
     def _on_news(self, tab: Tab, topic: str, detail: str) -> None:
         if tab is not self.tab:
             return
         if topic == "loaded":
-            self._just_loaded = True
-            tab.cast()
+            self._camera.on_paint(tab)
+            self._camera.on_load()
         elif topic == "outside":
             self._lead_out(tab, detail)
         elif topic == "cursor":
@@ -229,15 +238,15 @@ class Visit:
             self._start(self._show_soon(tab))
 
     async def _show_soon(self, tab: Tab) -> None:
-        await asyncio.sleep(_SECONDS_BEFORE_PARTIAL_FRAMES)
-        if tab is self.tab and not tab.casting:
-            tab.cast()
+        await asyncio.sleep(_SECONDS_BEFORE_BLANK_FRAMES)
+        if tab is self.tab:
+            self._camera.stop_waiting(tab)
 
     async def _turn_back(self, tab: Tab, url: str) -> None:
         """A redirect or a new window has run into the fence."""
         history = await tab.history()
         earlier = history["entries"][: history["currentIndex"]]
-        if earlier and earlier[-1]["url"] != OUR_BLANK:
+        if earlier and not is_ours(earlier[-1]["url"]):
             self._committed.clear()
             await tab.call("Page.navigateToHistoryEntry", entryId=earlier[-1]["id"])
             await self._committed.wait()
@@ -267,6 +276,7 @@ class Visit:
         tab.listen(partial(self._on_event, tab))
         self.tab.stop_casting()
         self._windows.append(History(tab, self._place.position + 1 if self._place else 0))
+        self._camera.on_page()
         self._present()
         self._on_page(tab, (await tab.call("Page.getFrameTree"))["frameTree"]["frame"])
 
@@ -284,7 +294,7 @@ class Visit:
         if self._size:
             self.tab.resize(self._size)
         self.tab.call("Page.bringToFront")
-        self.tab.cast()
+        self._camera.show(self.tab)
 
     def _notify(self, dialog: Dialog) -> None:
         async def show() -> None:

@@ -61,7 +61,9 @@ async def test_a_call_and_its_reply():
         response = await client.post("/", data=call, headers={"Veil-Session": STORED["session"]})
         sealed = await response.read()
     await forwarder.close()
-    plain = AESGCM(bytes.fromhex(STORED["secret"])[32:]).decrypt(sealed[:12], sealed[12:], call[:12])
+    plain = AESGCM(bytes.fromhex(STORED["secret"])[32:]).decrypt(
+        sealed[:12], sealed[12:], call[:12]
+    )
     end = 4 + int.from_bytes(plain[:4])
     reply = json.loads(plain[4:end])
     reply["head"]["headers"] = [h for h in reply["head"]["headers"] if h[0] == "content-type"]

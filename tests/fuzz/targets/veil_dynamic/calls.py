@@ -1,4 +1,4 @@
-"""A visitor's call. Whatever it says, the app gets one well-formed request without forged headers."""
+"""A visitor's call. Whatever it says, the app gets well-formed requests, and no forged header."""
 
 import re
 

@@ -13,7 +13,7 @@ PATH = "/shop/cart"
 def seeds():
     yield b"a=b"
     yield b'a="x=y" ; PATH=/ ;HTTPONLY; Max-Age=5\nb=c; Path=/shop/\nnameless'
-    yield b"a=b; expires=Fri, 01 Jan 2100 00:00:00 GMT\na=; Expires=Thursday, 01-Jan-70 00:00:01 GMT"
+    yield b"a=b; expires=Fri, 01 Jan 2100 00:00:00 GMT\na=; Expires=Thu, 01-Jan-70 00:00:01 GMT"
     yield "é=ü; Max-Age=-1; Expires=Sun Nov  6 08:49:37 1994; Domain=example.org".encode()
 
 

@@ -47,7 +47,10 @@ def answer_to(path, cookie):
         "/cut": (ok + b"Content-Length: 100\r\n\r\nhalf", False),
         "/cut-chunk": (ok + b"Transfer-Encoding: chunked\r\n\r\n4\r\nhalf\r\n", False),
         "/two-lengths": (ok + b"Content-Length: 1\r\nContent-Length: 4\r\n\r\nhalf", False),
-        "/two-framings": (ok + b"Content-Length: 1\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n\r\n", False),
+        "/two-framings": (
+            ok + b"Content-Length: 1\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n\r\n",
+            False,
+        ),
         "/many-headers": (ok + b"A: b\r\n" * 100_000 + b"\r\n", False),
         "/deep": (ok + b"\r\n" + b"<div>" * 200_000, False),
     }.get(path, (ok + b"\r\n" + cookie, False))
