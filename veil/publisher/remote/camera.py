@@ -33,10 +33,12 @@ class Camera:
         self._pages += 1
         self._has_painted = self._has_the_page = self._has_loaded = self._has_said_so = False
 
-    def on_frame(self, picture: Picture) -> None:
-        if self._takes_blanks or not is_blank(picture.encoded):
-            self._has_the_page |= self._has_painted or (self._pages == 1 and not self._takes_blanks)
-            self._takes_blanks = True
+    def on_frame(self, picture: Picture, *, of_a_dialog: bool) -> None:
+        if not (self._has_the_page or of_a_dialog):
+            is_first = self._pages == 1
+            self._has_the_page = self._has_painted or (is_first and not is_blank(picture.encoded))
+        self._takes_blanks |= self._has_the_page
+        if self._takes_blanks:
             self._send(picture)
 
     def on_paint(self, tab: Tab) -> None:

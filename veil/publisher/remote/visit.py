@@ -164,7 +164,7 @@ class Visit:
                 self._close_window(self._windows[-1].tab)
             self._place = place
             if is_first:
-                # Once the page is loading, Chromium would start only when that is done.
+                # A cast that starts while one document takes another's place yields nothing.
                 self.tab.cast()
             if is_first or [place] != await self._windows[-1].read():
                 self._committed.clear()
@@ -213,7 +213,7 @@ class Visit:
         tab.call("Page.screencastFrameAck", sessionId=frame["sessionId"])
         if tab is self.tab:
             size = (round(frame["metadata"][side]) for side in ("deviceWidth", "deviceHeight"))
-            self._camera.on_frame(Picture(frame["data"], *size))
+            self._camera.on_frame(Picture(frame["data"], *size), of_a_dialog=tab is self._dialog)
 
     def _on_news(self, tab: Tab, topic: str, detail: str) -> None:
         if tab is not self.tab:
