@@ -6,12 +6,14 @@ The body holds each array's ciphertexts in turn: raw coefficients, then a checks
 as SEAL stores them, each with its SHA-256 in the contents. All numbers are little-endian.
 """
 
+import errno
 import hashlib
 import itertools
 import os
 import struct
 import weakref
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from enum import StrEnum
 from pathlib import Path
 from typing import BinaryIO
@@ -21,6 +23,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from hushkit.common.errors import Error, UsageError
+from hushkit.common.host.files import replacing
 from hushkit.mage.formats.ckks_interface import CHECKSUM_BYTES, Parameters, RealArray
 from hushkit.mage.formats.output_files import check_writable
 from hushkit.mage.formats.plans import StrPath
@@ -32,6 +35,7 @@ VERSION = 1
 _START = struct.Struct(f"<{len(MAGIC)}sH4x")
 _END = struct.Struct("<Q32s")
 _MAX_CONTENTS_BYTES = 1 << 26
+_KEY_HEADER_BYTES = 1 << 20
 BODY_START = _START.size
 
 
@@ -59,6 +63,18 @@ class Contents(Struct, frozen=True):
     arrays: tuple[RealArray, ...] = ()
     parts: dict[str, Part] = {}
     numbers: dict[str, Count] = {}
+
+
+@contextmanager
+def writing(path: StrPath, *, secret: bool = False) -> Iterator[BinaryIO]:
+    """Replace a file whole or not at all, and name it if its disk is full."""
+    try:
+        with replacing(Path(path), secret=secret) as stream:
+            yield stream
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT) and error.filename is None:
+            error.filename = os.fspath(path)
+        raise
 
 
 def start_file(stream: BinaryIO) -> None:
@@ -142,6 +158,11 @@ def read_part(descriptor: int, file_name: str, part: Part | None) -> bytes:
     return data
 
 
+def _largest_key(parameters: Parameters) -> int:
+    limbs = len(parameters.primes)
+    return limbs * parameters.size_of(2, limbs + 1) + _KEY_HEADER_BYTES
+
+
 class StoredFile:
     """Opening reads only the contents, so a file of the wrong kind is refused unread."""
 
@@ -158,6 +179,9 @@ class StoredFile:
         ends = (part.offset + part.size for part in self.contents.parts.values())
         if max([body_end(self.arrays), *ends]) > self.end:
             raise damaged(self.name, "it is shorter than its contents say")
+        # Keys are read whole, and a PIR query comes from anyone.
+        if any(part.size > _largest_key(self.parameters) for part in self.contents.parts.values()):
+            raise damaged(self.name, "a key is larger than its parameters allow")
 
     def _read_contents(self, kind: Kind) -> tuple[Contents, int]:
         size = os.fstat(self.descriptor).st_size
