@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 from collections.abc import AsyncIterator
+from functools import partial
 from typing import NamedTuple
 
 import msgspec
@@ -11,8 +12,8 @@ from aiohttp import WSMsgType, web
 from hushkit.common.errors import PeerError
 from hushkit.veil.formats.blinding import VisitorKeys
 from hushkit.veil.formats.forwarding import decode_json
-from hushkit.veil.formats.remoting import Drawn, Event, Frame, Message, Numbered
-from hushkit.veil.publisher.remote.frames import mutate_frame
+from hushkit.veil.formats.remoting import Drawn, Event, Frame, Message, Numbered, Resize
+from hushkit.veil.publisher.remote.frames import Cutter, workshop
 
 _FRAMES_ON_THE_WAY = 3
 
@@ -33,6 +34,7 @@ class Line:
         self._changed = asyncio.Event()
         self._room = asyncio.BoundedSemaphore(_FRAMES_ON_THE_WAY)
         self._loaded = False
+        self._takes_patches = False
 
     async def send(self, message: Message, body: bytes = b"") -> None:
         async with self._in_order:
@@ -48,6 +50,8 @@ class Line:
             numbered = decode_json(self._keys.unblind(message.data), Numbered)
             if numbered.number != number:
                 raise PeerError("an event was dropped or repeated")
+            if isinstance(numbered.event, Resize):
+                self._takes_patches = numbered.event.patches
             if not isinstance(numbered.event, Drawn):
                 yield numbered.event
                 continue
@@ -64,11 +68,16 @@ class Line:
 
     async def send_frames(self) -> None:
         """Only ever the newest, so that a slow connection skips frames and does not lag."""
+        cutter = Cutter()
         while True:
             await self._room.acquire()
             await self._changed.wait()
             self._changed.clear()
             picture, loaded, self._loaded = self.picture, self._loaded, False
             assert picture is not None
-            jpeg = await asyncio.to_thread(mutate_frame, picture.encoded)
-            await self.send(Frame(len(jpeg), picture.width, picture.height, loaded), jpeg)
+            cut = partial(cutter.cut, picture.encoded, whole=not self._takes_patches, always=loaded)
+            if cutting := await asyncio.get_running_loop().run_in_executor(workshop(), cut):
+                jpeg, at = cutting
+                await self.send(Frame(len(jpeg), picture.width, picture.height, loaded, at), jpeg)
+            else:
+                self._room.release()

@@ -9,24 +9,27 @@ from collections.abc import Awaitable, Coroutine
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from hushkit.common.errors import PeerError
 from hushkit.veil.formats.remoting import Drawn, End, Event, Go, Hint, Mouse, Moved, Reason, Resize
 from hushkit.veil.publisher.remote import dialogs
+from hushkit.veil.publisher.remote.camera import Camera
 from hushkit.veil.publisher.remote.chromium import DevToolsError, Fields
 from hushkit.veil.publisher.remote.dialogs import Dialog
 from hushkit.veil.publisher.remote.history import Bookmarks, History, Place
 from hushkit.veil.publisher.remote.inputs import merged, replay
 from hushkit.veil.publisher.remote.line import Line, Picture
-from hushkit.veil.publisher.remote.tabs import OUR_BLANK, Context, Tab
+from hushkit.veil.publisher.remote.tabs import Context, Tab, is_ours
 from hushkit.veil.server.forwarding.origins import Origins
 
 _MOST_WINDOWS = 5
 _MOST_WAITING_EVENTS = 4096
 _SECONDS_FOR_AN_EVENT = 5
-# A page that loads quickly is sent once, whole. A slow one is shown as it grows.
-_SECONDS_BEFORE_PARTIAL_FRAMES = 0.5
+_SECONDS_TO_PART = 10
+# For a page that never says that it has painted.
+_SECONDS_BEFORE_BLANK_FRAMES = 0.5
 _PAGE_OF_AN_ERROR = "net::ERR_HTTP_RESPONSE_CODE_FAILURE"
 
 
@@ -36,6 +39,7 @@ class Rules:
     exit_links: list[str]
     idle_seconds: float
     bookmarks: Bookmarks
+    authority: Path | None
 
 
 def _leads_to_a_click(mouse: Mouse) -> bool:
@@ -51,7 +55,7 @@ class Visit:
         self._dialog: Tab | None = None
         self._place: Place | None = None
         self._size: Resize | None = None
-        self._just_loaded = False
+        self._camera = Camera(line)
         self._waiting: deque[Event] = deque()
         self._arrived = asyncio.Event()
         self._committed = asyncio.Event()
@@ -80,7 +84,8 @@ class Visit:
             for task in self._tasks:
                 task.cancel()
         if reason := self._ended.result():
-            await self._line.send(End(reason))
+            # A visitor who has stopped reading must not keep her seat.
+            await asyncio.wait_for(self._line.send(End(reason)), _SECONDS_TO_PART)
 
     def end(self, reason: Reason | None) -> None:
         if not self._ended.done():
@@ -158,6 +163,9 @@ class Visit:
             while len(self._windows) > 1 and place.position < self._windows[-1].first:
                 self._close_window(self._windows[-1].tab)
             self._place = place
+            if is_first:
+                # A cast that starts while one document takes another's place yields nothing.
+                self.tab.cast()
             if is_first or [place] != await self._windows[-1].read():
                 self._committed.clear()
                 error = await self._windows[-1].go(place)
@@ -165,6 +173,8 @@ class Visit:
                     self.end("unreachable")
                 with suppress(TimeoutError):
                     await asyncio.wait_for(self._committed.wait(), _SECONDS_FOR_AN_EVENT)
+                if is_first:
+                    self.tab.call("Page.resetNavigationHistory")
         await self._report_moves(is_first)
 
     async def _report_moves(self, always: bool = False) -> None:
@@ -178,9 +188,13 @@ class Visit:
     def _on_event(self, tab: Tab, method: str, fields: Fields) -> None:
         if method == "Page.screencastFrame":
             self._on_frame(tab, fields)
+        elif method == "Page.loadEventFired" and tab is self.tab:
+            self._camera.on_load()
         elif method == "Runtime.bindingCalled":
             self._on_news(tab, *fields["payload"].split(" ", 1))
         elif method == "Page.frameNavigated" and "parentId" not in fields["frame"]:
+            if tab is self._windows[-1].tab:
+                self._camera.on_page()
             self._on_page(tab, fields["frame"])
         elif method in ("Page.navigatedWithinDocument", "Page.frameNavigated"):
             self._committed.set()
@@ -199,15 +213,14 @@ class Visit:
         tab.call("Page.screencastFrameAck", sessionId=frame["sessionId"])
         if tab is self.tab:
             size = (round(frame["metadata"][side]) for side in ("deviceWidth", "deviceHeight"))
-            self._line.show(Picture(frame["data"], *size), loaded=self._just_loaded)
-            self._just_loaded = False
+            self._camera.on_frame(Picture(frame["data"], *size), of_a_dialog=tab is self._dialog)
 
     def _on_news(self, tab: Tab, topic: str, detail: str) -> None:
         if tab is not self.tab:
             return
         if topic == "loaded":
-            self._just_loaded = True
-            tab.cast()
+            self._camera.on_paint(tab)
+            self._camera.on_load()
         elif topic == "outside":
             self._lead_out(tab, detail)
         elif topic == "cursor":
@@ -225,15 +238,15 @@ class Visit:
             self._start(self._show_soon(tab))
 
     async def _show_soon(self, tab: Tab) -> None:
-        await asyncio.sleep(_SECONDS_BEFORE_PARTIAL_FRAMES)
-        if tab is self.tab and not tab.casting:
-            tab.cast()
+        await asyncio.sleep(_SECONDS_BEFORE_BLANK_FRAMES)
+        if tab is self.tab:
+            self._camera.stop_waiting(tab)
 
     async def _turn_back(self, tab: Tab, url: str) -> None:
         """A redirect or a new window has run into the fence."""
         history = await tab.history()
         earlier = history["entries"][: history["currentIndex"]]
-        if earlier and earlier[-1]["url"] != OUR_BLANK:
+        if earlier and not is_ours(earlier[-1]["url"]):
             self._committed.clear()
             await tab.call("Page.navigateToHistoryEntry", entryId=earlier[-1]["id"])
             await self._committed.wait()
@@ -263,6 +276,7 @@ class Visit:
         tab.listen(partial(self._on_event, tab))
         self.tab.stop_casting()
         self._windows.append(History(tab, self._place.position + 1 if self._place else 0))
+        self._camera.on_page()
         self._present()
         self._on_page(tab, (await tab.call("Page.getFrameTree"))["frameTree"]["frame"])
 
@@ -280,7 +294,7 @@ class Visit:
         if self._size:
             self.tab.resize(self._size)
         self.tab.call("Page.bringToFront")
-        self.tab.cast()
+        self._camera.show(self.tab)
 
     def _notify(self, dialog: Dialog) -> None:
         async def show() -> None:
