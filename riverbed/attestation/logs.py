@@ -1,6 +1,7 @@
 """Measurement logs: IMA's text form, and the firmware's TCG event log."""
 
 import hashlib
+import io
 import re
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -14,7 +15,10 @@ OWN_REGISTER = 23
 
 _ZERO = bytes(32)
 _NO_ACTION = 3
-_LINE = re.compile(r" ?(\d{1,2}) ([0-9a-f]+) (ima-ng|ima-sig) (\w+):((?:[0-9a-f]{2})+) (.*)")
+_LINE = re.compile(
+    r" ?(\d{1,2}) ([0-9a-f]+) (ima-ng|ima-sig|ima-buf) (\w+):((?:[0-9a-f]{2}){16,64}) (.*)",
+    re.ASCII,
+)
 
 
 class Measurement(NamedTuple):
@@ -45,19 +49,21 @@ def replay_ima(log: bytes, register: int, quoted: bytes) -> list[Measurement]:
     """Return the entries that the quoted value covers. The log may have grown since."""
     value = _ZERO
     entries: list[Measurement] = []
-    for line in log.decode(errors="surrogateescape").split("\n"):
-        if value == quoted or not line:
+    for line in io.BytesIO(log):
+        if value == quoted:
             break
-        match = _LINE.fullmatch(line)
+        match = _LINE.fullmatch(line.removesuffix(b"\n").decode(errors="surrogateescape"))
         if match is None:
-            raise ValueError("the measurement log has a line that is not ima-ng or ima-sig")
+            raise ValueError(
+                "the measurement log has a line that is not ima-ng, ima-sig or ima-buf"
+            )
         number, checksum, template, algorithm, digest, name = match.groups()
         if int(number) != register:
             continue
         extra = []
-        if template == "ima-sig":
-            name, _, signature = name.rpartition(" ")
-            extra.append(bytes.fromhex(signature))
+        if template != "ima-ng":
+            name, _, signature_or_buffer = name.rpartition(" ")
+            extra.append(bytes.fromhex(signature_or_buffer))
         if checksum.strip("0"):
             entry = Measurement(name, digest)
             value = extended(
@@ -92,6 +98,8 @@ def replay_boot(log: bytes, quoted: Mapping[int, bytes]) -> None:
             digests[algorithm] = reader.take(sizes.get(algorithm, len(log)))
         event = reader.take(reader.number(4))
         if kind == _NO_ACTION and event[:-1] == b"StartupLocality\0":
+            if values[0] != _ZERO:
+                raise ValueError("the boot log starts the TPM after it has measured")
             values[0] = bytes(31) + event[-1:]
         elif kind != _NO_ACTION and register in values:
             values[register] = extended(values[register], digests.get(SHA256, b""))

@@ -1,6 +1,7 @@
 """A TPM 2.0, driven through tpm2-tools; and a software one for trials."""
 
 import os
+import shutil
 import subprocess
 import time
 from collections.abc import Iterator, Sequence
@@ -26,6 +27,7 @@ COMMAND_TIMEOUT = 120
 _ENDORSEMENT_HANDLE = "0x81010001"
 _CERTIFICATE_INDEX = "0x01c00002"
 _ATTESTATION_HANDLE = "0x81010002"
+_SWTPM_STATE = "tpm2-00.permall"
 
 
 class Tpm:
@@ -146,25 +148,31 @@ def open_device(device: str, chain: Path, scratch: Path) -> tuple[Tpm, Credentia
 @contextmanager
 def software_tpm(folder: Path, scratch: Path) -> Iterator[tuple[Tpm, Credentials]]:
     """Run swtpm on the state in `folder`, which is made and certified on first use."""
-    private_directory(folder)
+    stored, chain_file = private_directory(folder) / _SWTPM_STATE, folder / "chain.pem"
+    # On a copy, since swtpm fails for good at the first write that a full disk refuses. Only its
+    # keys have to last.
+    copy = private_directory(scratch / "swtpm-state") / _SWTPM_STATE
+    if is_made := stored.exists() and chain_file.exists():
+        shutil.copyfile(stored, copy)
     socket = scratch / "swtpm"
     command = [
         *(require_program("swtpm"), "socket", "--tpm2", "--tpmstate", "dir=.,mode=0600"),
         *("--server", f"type=unixio,path={socket}", "--ctrl", f"type=unixio,path={socket}.ctrl"),
         *("--flags", "not-need-init,startup-clear"),
     ]
-    with Child(command, name="swtpm", cwd=folder) as emulator:
+    with Child(command, name="swtpm", cwd=copy.parent) as emulator:
         deadline = time.monotonic() + COMMAND_TIMEOUT
         while not (socket.exists() and os.path.exists(f"{socket}.ctrl")):
             if emulator.process.poll() is not None or time.monotonic() > deadline:
                 raise Error("swtpm did not start", hint=emulator.log)
             time.sleep(0.005)
         tpm = Tpm(f"swtpm:path={socket}", scratch)
-        # Each start after a kill counts as a failed guess, and three would lock the keys.
+        # Each start without an orderly end counts as a failed guess, and three lock the keys.
         tpm.run("dictionarylockout", "--clear-lockout")
         endorsement, attestation = tpm.load_keys(keep=True)
-        chain_file = folder / "chain.pem"
-        if not chain_file.exists():
+        if not is_made:
+            chain_file.unlink(missing_ok=True)
+            write_atomically(stored, copy.read_bytes(), secret=True)
             write_atomically(chain_file, _certify(endorsement))
         chain = x509.load_pem_x509_certificates(chain_file.read_bytes())
         yield tpm, Credentials([each.public_bytes(Encoding.DER) for each in chain], attestation)

@@ -12,6 +12,7 @@ from hushkit.riverbed.attestation.evidence import Update
 from hushkit.riverbed.policy.model import Trust
 
 VERSION = 1
+MAX_UPDATE_BYTES = 65536
 
 
 def _statement(old: str, new: str) -> bytes:
@@ -41,8 +42,9 @@ def is_genuine(update: Update) -> bool:
 
 def load_update(path: Path) -> Update:
     try:
-        update = msgspec.json.decode(path.read_bytes(), type=Update)
-    except msgspec.DecodeError as error:
+        with path.open("rb") as stream:
+            update = msgspec.json.decode(stream.read(MAX_UPDATE_BYTES), type=Update)
+    except (msgspec.DecodeError, UnicodeError) as error:
         raise UsageError(f"{path} is not an update: {error}") from None
     if not is_genuine(update):
         raise UsageError(f"{path} has a wrong signature or an unknown version")

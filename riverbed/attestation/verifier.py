@@ -27,6 +27,7 @@ from hushkit.riverbed.attestation.evidence import (
 from hushkit.riverbed.attestation.structures import AttestationKey, Quote, make_credential
 
 ENDORSEMENT_USAGE = x509.ObjectIdentifier("2.23.133.8.1")
+_NOT_ENFORCED = (x509.UnrecognizedExtension, x509.NameConstraints)
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,7 @@ def _checking(predicate: str) -> Iterator[None]:
     except (
         ValueError,
         TypeError,
+        RecursionError,
         UnsupportedAlgorithm,
         msgspec.DecodeError,
         x509.DuplicateExtension,
@@ -86,7 +88,7 @@ class Verifier:
             self._root_name = chain[-1].subject.rfc4514_string()[:200]
         with _checking("attestation key"):
             self._key = AttestationKey.parse(credentials.attestation_key)
-        credential = make_credential(endorsement, self._key.name, self._secret)
+            credential = make_credential(endorsement, self._key.name, self._secret)
         self.challenge = Challenge(os.urandom(32), credential, wants_processes)
 
     def check(self, evidence: Evidence) -> Report:
@@ -122,19 +124,37 @@ def _endorsement_key(chain: list[x509.Certificate]) -> rsa.RSAPublicKey:
     for depth, (certificate, issuer) in enumerate(pairwise(chain)):
         certificate.verify_directly_issued_by(issuer)
         limits = issuer.extensions.get_extension_for_class(x509.BasicConstraints).value
-        if not limits.ca or (limits.path_length is not None and depth > limits.path_length):
+        too_deep = limits.path_length is not None and depth > limits.path_length
+        if not limits.ca or too_deep or not all(map(_may_certify, issuer.extensions)):
             raise ValueError("its TPM's certificate was issued by one who may not issue it")
+    for extension in (extension for each in chain for extension in each.extensions):
+        if extension.critical and isinstance(extension.value, _NOT_ENFORCED):
+            raise ValueError("a certificate of its TPM has a critical extension that is not known")
     now = datetime.now(UTC)
     if not all(each.not_valid_before_utc <= now <= each.not_valid_after_utc for each in chain):
         raise ValueError("a certificate of its TPM has expired or is not valid yet")
-    for extension in chain[0].extensions:
-        value = extension.value
-        if isinstance(value, x509.ExtendedKeyUsage) and ENDORSEMENT_USAGE not in value:
-            raise ValueError("its TPM's certificate is not for an endorsement key")
+    if not all(map(_suits_endorsement, chain[0].extensions)):
+        raise ValueError("its TPM's certificate is not for an endorsement key")
     key = chain[0].public_key()
     if not isinstance(key, rsa.RSAPublicKey) or key.key_size != 2048:
         raise ValueError("its endorsement key is not RSA-2048")
     return key
+
+
+def _may_certify(extension: x509.Extension[x509.ExtensionType]) -> bool:
+    return not isinstance(extension.value, x509.KeyUsage) or extension.value.key_cert_sign
+
+
+def _suits_endorsement(extension: x509.Extension[x509.ExtensionType]) -> bool:
+    """A maker's root certifies other keys too, which are in no TPM."""
+    match extension.value:
+        case x509.ExtendedKeyUsage() as purposes:
+            return ENDORSEMENT_USAGE in purposes
+        case x509.KeyUsage() as usage:
+            return usage.key_encipherment
+        case x509.BasicConstraints() as limits:
+            return not limits.ca
+    return True
 
 
 def _replay(evidence: Evidence) -> list[logs.Measurement]:

@@ -51,11 +51,24 @@ class Agent:
         )
         return issue(grant, key, link.tls_key)
 
+    def _sign_visit(self, under: Protection, link: DialedLink) -> Pass:
+        try:
+            permit = self._sign("use", under, link)
+            self.visits.add(under.site, link.target)
+        except OSError as error:
+            raise UsageError(
+                f"cannot keep your key and the hosts that got data in {self.state}: "
+                f"{error.strerror}",
+                hint="Nothing was sent, since you could not have had it forgotten.",
+            ) from None
+        return permit
+
     async def _attested(self, target: Target, protection: Protection) -> DialedLink:
         link = await self.dialer.attested(target, protection.policy.trust)
         latest = self.dialer.latest.get(target)
         if latest and self._announced.get(target) is not latest:
-            self._announced[target] = latest
+            kept = {t: each for t, each in self._announced.items() if t in self.dialer.latest}
+            self._announced = kept | {target: latest}
             note(f"attested {target}: {latest.report.summary()}")
         return link
 
@@ -67,8 +80,7 @@ class Agent:
         now, recent = time.monotonic(), self._recent.get(target)
         if not (recent and recent[:2] == (protection, link.tls_key) and now < recent[2]):
             try:
-                permit = self._sign("use", protection, link)
-                self.visits.add(protection.site, target)
+                permit = self._sign_visit(protection, link)
             except BaseException:
                 self.dialer.release(link)
                 raise

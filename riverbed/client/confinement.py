@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 
 from hushkit.common.errors import Error
+from hushkit.riverbed.client.http1 import Header
 from hushkit.riverbed.client.policies import Protection
 from hushkit.riverbed.policy.hosts import split_host
-
-Header = tuple[bytes, bytes]
 
 # Each makes a browser contact a host of the app's choosing, outside any CSP.
 _DROPPED = {
@@ -17,7 +17,8 @@ _DROPPED = {
 _REPORTING = re.compile(rb"(^|[;,])\s*report-(?:uri|to)\b[^;,]*", re.IGNORECASE)
 _REFRESH = re.compile(r"[\d.\s]*[;,]?\s*(?:url\s*=)?[\s'\"]*", re.IGNORECASE)
 _ABSOLUTE = re.compile(r"(?:https?:)?//([^/?#@]+)(?:[/?#].*)?", re.IGNORECASE | re.DOTALL)
-_HINTS = re.compile(rb"preconnect|prefetch|prerender|preload|dictionary", re.IGNORECASE)
+# A backslash could spell one of them.
+_HINTS = re.compile(rb"preconnect|prefetch|prerender|preload|dictionary|\\", re.IGNORECASE)
 
 
 class RedirectError(Error):
@@ -47,6 +48,7 @@ def _kept(headers: Iterable[Header], status: int, protection: Protection) -> Ite
             pass  # APIs page through these, and the CSP governs a stylesheet
         elif (
             lowered in _DROPPED
+            or lowered == b"riverbed-refused"  # the mark of our own pages
             or (lowered == b"referrer-policy" and value not in (b"no-referrer", b"same-origin"))
             # Any site could otherwise read her data through her own browser.
             or (lowered == b"access-control-allow-origin" and not _is_own(text, protection))
@@ -76,6 +78,7 @@ def _check_redirect(location: str, protection: Protection) -> None:
         )
 
 
+@lru_cache(maxsize=256)
 def content_security_policy(protection: Protection) -> str:
     own = ["'self'"]
     if protection.policy.covers_subdomains:

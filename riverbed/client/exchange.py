@@ -1,19 +1,19 @@
 """Carry HTTP/1.1 exchanges between a browser and one upstream stream each, as they flow."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
-
-import h11
+from dataclasses import dataclass
 
 from hushkit.common.errors import Error, PeerError
-from hushkit.riverbed.client.confinement import Header
+from hushkit.riverbed.client import http1
+from hushkit.riverbed.client.http1 import CHUNKED, Header, HttpError, Request, Response
 from hushkit.riverbed.link.pages import refusal_page
 from hushkit.riverbed.link.streams import Stream, splice
 
 KEEP_ALIVE_SECONDS = 300
-MAX_HEAD_BYTES = 256 * 1024
-_HOP_BY_HOP = (b"connection", b"keep-alive", b"proxy-authorization", b"proxy-connection", b"te")
+MAX_INTERIM_RESPONSES = 100
+_MAX_CHUNK_LINE_BYTES = 4096
 
 Rewrite = Callable[[list[Header], int], list[Header]]
 
@@ -22,144 +22,189 @@ class NoAnswerError(PeerError):
     pass
 
 
-class Peer:
-    """One side of HTTP. What is `put` goes out in one piece at the next `flush`."""
+@dataclass(slots=True)
+class Browser:
+    """The browser's side of one exchange."""
 
-    def __init__(self, role: type[h11.CLIENT] | type[h11.SERVER], stream: Stream) -> None:
-        self.stream = stream
-        self.http = h11.Connection(role, max_incomplete_event_size=MAX_HEAD_BYTES)
-        self._held: list[bytes] = []
-
-    async def next(self, feeding: "Peer | None" = None) -> object:
-        while (event := self.http.next_event()) is h11.NEED_DATA:
-            if feeding:
-                await feeding.flush()
-            self.http.receive_data(await self.stream.read())
-        return event
-
-    def put(self, event: object) -> None:
-        if not isinstance(event, h11.Event) or isinstance(event, h11.ConnectionClosed):
-            raise ConnectionResetError("the connection ended before the message")
-        self._held += self.http.send_with_data_passthrough(event) or []
-
-    async def flush(self) -> None:
-        if data := b"".join(self._held):
-            self._held.clear()
-            await self.stream.write(data)
-
-    @property
-    def is_flushed(self) -> bool:
-        return not self._held
-
-    def hand_over(self) -> Stream:
-        """Stop speaking HTTP, and return the stream with nothing lost."""
-        self.stream.unread(bytes(self.http.trailing_data[0]))
-        return self.stream
+    stream: Stream
+    has_asked: bool = False
+    answer_has_begun: bool = False
+    may_ask_again: bool = False
 
     async def end_with(self, response: bytes) -> None:
         """Send a whole response, if none has begun."""
-        if self.http.our_state in (h11.IDLE, h11.SEND_RESPONSE):
+        if not self.answer_has_begun:
             self.stream.send(response)
-            self.stream.finish()
-            # Closing on an unread upload would reset the connection, and lose the page.
-            with suppress(OSError):
-                async with asyncio.timeout(2):
-                    while await self.stream.read():
-                        pass
+            await self.hang_up()
+
+    async def hang_up(self) -> None:
+        self.answer_has_begun = True
+        self.stream.finish()
+        # Closing on an unread upload would reset the connection, and lose the answer.
+        with suppress(OSError):
+            async with asyncio.timeout(2):
+                while await self.stream.read():
+                    pass
 
 
-async def converse(stream: Stream, handle: Callable[[Peer, h11.Request], Awaitable[None]]) -> None:
+async def converse(stream: Stream, handle: Callable[[Browser, Request], Awaitable[None]]) -> None:
     """Call `handle` for each request, for as long as the connection can be kept alive."""
-    browser = Peer(h11.SERVER, stream)
     while True:
+        browser = Browser(stream)
         try:
             async with asyncio.timeout(KEEP_ALIVE_SECONDS):
-                request = await browser.next()
-            if not isinstance(request, h11.Request):
-                return
+                if not (first := await stream.peek(1)):
+                    return
+                if first < b"!" and first not in b"\r\n":
+                    raise HttpError("it does not start with a method")
+                request = Request.parse(await _read_until(stream, *http1.HEAD_ENDS))
+            browser.has_asked = not request.length
             await handle(browser, request)
-        except h11.ProtocolError:
-            await browser.end_with(refusal_page(400, Error("the request is not valid HTTP")))
+        except HttpError as error:
+            page = refusal_page(400, Error(f"the request is not valid HTTP: {error}"))
+            await browser.end_with(page)
         except Error as error:
-            await browser.end_with(
-                refusal_page(502 if isinstance(error, PeerError) else 403, error)
-            )
-        if not browser.http.our_state is browser.http.their_state is h11.DONE:
+            status = 502 if isinstance(error, PeerError) else 403
+            await browser.end_with(refusal_page(status, error))
+        if not browser.may_ask_again:
             stream.finish()
             return
-        browser.http.start_next_cycle()
-
-
-def _end_to_end(headers: Iterable[Header]) -> list[Header]:
-    return [header for header in headers if header[0].lower() not in _HOP_BY_HOP]
-
-
-def forwarded(request: h11.Request, target: bytes, *replaced: Header) -> h11.Request:
-    dropped = {name.lower() for name, _ in replaced}
-    if any(name == b"transfer-encoding" for name, _ in request.headers):
-        dropped.add(b"content-length")  # two lengths are how requests get smuggled
-    upgrading = any(n == b"upgrade" and v.lower() == b"websocket" for n, v in request.headers)
-    if not upgrading:
-        # After a switch to HTTP/2 we could confine no response.
-        dropped |= {b"upgrade", b"http2-settings"}
-    kept = [h for h in _end_to_end(request.headers.raw_items()) if h[0].lower() not in dropped]
-    headers = [*replaced, *kept, *([(b"Connection", b"Upgrade")] if upgrading else [])]
-    return h11.Request(method=request.method, target=target, headers=headers)
 
 
 async def relay(
-    browser: Peer, request: h11.Request, upstream: Stream, rewrite: Rewrite | None = None
+    browser: Browser, request: Request, upstream: Stream, rewrite: Rewrite | None = None
 ) -> bool:
     """Send `request` and its body up, and the response down. Say if `upstream` can be reused."""
-    server = Peer(h11.CLIENT, upstream)
-    server.put(request)
-    sending = asyncio.create_task(_send_body(browser, server))
-    answering = asyncio.create_task(_send_response(server, browser, rewrite))
+    # First of all, so that the rest is done while the request travels.
+    if browser.has_asked:
+        upstream.send(request.encode())
+    sending = asyncio.create_task(_send_body(browser, request, upstream))
+    answering = asyncio.create_task(_send_response(upstream, request, browser, rewrite))
     try:
         await asyncio.wait([sending, answering], return_when=asyncio.FIRST_COMPLETED)
         if not answering.done():
             sending.result()
             return False
-        answering.result()
+        status, reusable = answering.result()
     finally:
         for task in (sending, answering):
             if not task.cancel() and not task.cancelled():
                 task.exception()
         # Two readers must never meet on one stream.
         await asyncio.wait([sending, answering])
-    if browser.http.our_state is h11.SWITCHED_PROTOCOL:
-        await splice(browser.hand_over(), server.hand_over())
-    is_done = server.http.our_state is server.http.their_state is h11.DONE
-    return is_done and server.is_flushed and not server.http.trailing_data[0]
+    if not browser.has_asked:
+        await browser.hang_up()
+        return False
+    if status == 101:
+        await splice(browser.stream, upstream)
+        return False
+    browser.may_ask_again = request.keeps_alive
+    return reusable and not upstream.has_unread
 
 
-async def _send_body(browser: Peer, server: Peer) -> None:
+async def _send_body(browser: Browser, request: Request, upstream: Stream) -> None:
     """Returns only if the browser goes away."""
-    try:
-        while browser.http.their_state is h11.SEND_BODY:
-            server.put(await browser.next(server))
-        if server.http.our_state is h11.SEND_BODY:
-            server.put(h11.EndOfMessage())  # a second try at a request without a body
-        await server.flush()
-    except OSError:
-        pass  # an app may answer without reading all, and a browser's failure shows below
+    if not browser.has_asked:
+        # An app may answer without reading all.
+        with suppress(OSError):
+            head, chunked = request.encode(), request.length == CHUNKED
+            await _Body(browser.stream, upstream, head, chunked).carry(request.length)
+            browser.has_asked = True
     if await browser.stream.peek(1):
         await asyncio.Future()
 
 
-async def _send_response(server: Peer, browser: Peer, rewrite: Rewrite | None) -> None:
+async def _send_response(
+    upstream: Stream, request: Request, browser: Browser, rewrite: Rewrite | None
+) -> tuple[int, bool]:
+    """Return the final status, and whether the app will take another request."""
     try:
-        while browser.http.our_state in (h11.SEND_RESPONSE, h11.SEND_BODY):
-            event = await server.next(browser)
-            if isinstance(event, h11.Response | h11.InformationalResponse):
-                status, headers = event.status_code, _end_to_end(event.headers.raw_items())
-                headers = rewrite(headers, status) if rewrite else headers
-                if status == 101:
-                    headers.append((b"Connection", b"Upgrade"))
-                event = type(event)(status_code=status, headers=headers, reason=event.reason)
-            browser.put(event)
-        await browser.flush()
-    except (OSError, h11.ProtocolError):
+        for _ in range(MAX_INTERIM_RESPONSES + 1):
+            response = Response.parse(await _read_until(upstream, *http1.HEAD_ENDS))
+            if response.status == 101 and not request.is_websocket:
+                raise HttpError("it switches protocols unasked")
+            if rewrite:
+                response.headers = rewrite(response.headers, response.status)
+            if response.status >= 200 or response.status == 101:
+                return response.status, await _send_final(upstream, request, response, browser)
+            if not request.is_old:
+                await browser.stream.write(response.encode())
+        raise HttpError("it sends interim responses without end")
+    except (OSError, HttpError) as error:
+        cause = f": {error}" if isinstance(error, HttpError) else ""
         raise NoAnswerError(
-            "the app ended the connection without a whole answer", hint="Try again."
+            f"the app ended the connection without a whole answer{cause}", hint="Try again."
         ) from None
+
+
+async def _send_final(
+    upstream: Stream, request: Request, response: Response, browser: Browser
+) -> bool:
+    has_body = response.has_body(request)
+    length = response.length if has_body else 0
+    reusable = response.keeps_alive and length is not None
+    if length is None or response.length == CHUNKED:
+        response.length = None if request.is_old else CHUNKED
+    response.keeps_alive = request.keeps_alive
+    browser.answer_has_begun = True
+    chunked = has_body and response.length == CHUNKED
+    await _Body(upstream, browser.stream, response.encode(), chunked).carry(length)
+    return reusable
+
+
+async def _read_until(source: Stream, *ends: bytes, limit: int = http1.MAX_HEAD_BYTES) -> bytes:
+    try:
+        return await source.read_until(*ends, limit=limit)
+    except OSError:
+        raise HttpError("a head or line is unfinished or too long") from None
+
+
+@dataclass(slots=True)
+class _Body:
+    """One body on its way. A fault of the source is an `HttpError`; of the sink, an `OSError`."""
+
+    source: Stream
+    sink: Stream
+    head: bytes
+    in_chunks: bool
+
+    async def carry(self, length: int | None) -> None:
+        # The head goes in one piece with the start of the body, if that is here already.
+        if length in (0, CHUNKED) or not self.source.has_unread:
+            await self._write(b"")
+        trailers = b"\r\n"
+        if length == CHUNKED:
+            trailers = await self._copy_chunks()
+        else:
+            await self._copy(length)
+        if self.in_chunks:
+            await self._write(http1.last_chunk(trailers))
+
+    async def _write(self, data: bytes) -> None:
+        data, self.head = self.head + data, b""
+        await self.sink.write(data)
+
+    async def _copy(self, size: int | None) -> None:
+        """Without a size, up to the end of the stream."""
+        while size != 0:
+            try:
+                data = await self.source.read(size)
+            except OSError:
+                raise HttpError("the body is cut short") from None
+            if not data:
+                if size is None:
+                    return
+                raise HttpError("the body is cut short")
+            size = size and size - len(data)
+            await self._write(http1.chunk(data) if self.in_chunks else data)
+
+    async def _copy_chunks(self) -> bytes:
+        """Return the trailers."""
+        while size := http1.chunk_size(
+            await _read_until(self.source, b"\n", limit=_MAX_CHUNK_LINE_BYTES)
+        ):
+            await self._copy(size)
+            if await _read_until(self.source, b"\n", limit=2) != b"\r\n":
+                raise HttpError("a chunk is longer than it says")
+        self.source.unread(b"\n")
+        return (await _read_until(self.source, *http1.HEAD_ENDS))[1:]

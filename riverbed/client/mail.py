@@ -6,6 +6,7 @@ from hushkit.common.errors import Error, UsageError
 from hushkit.riverbed.client.agent import Agent
 from hushkit.riverbed.client.policies import PolicyFolder, Protection
 from hushkit.riverbed.link.dialer import Target
+from hushkit.riverbed.link.pages import smtp_refusal
 from hushkit.riverbed.link.streams import SocketStream, splice
 
 
@@ -26,5 +27,4 @@ async def attend_mail(
             await channel.confirmation()
             await splice(client, channel)
     except Error as error:
-        reason = " ".join(str(error).split())[:450]
-        client.send(f"554 5.7.0 Riverbed: {reason}\r\n".encode("ascii", errors="replace"))
+        client.send(smtp_refusal(554, error))

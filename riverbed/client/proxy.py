@@ -6,22 +6,20 @@ import time
 from contextlib import closing
 from functools import lru_cache, partial
 
-import h11
-
 from hushkit.common.errors import Error, PeerError, UsageError
 from hushkit.common.net.address import Address, is_loopback
 from hushkit.common.net.tls import ServerTls
 from hushkit.riverbed.client.agent import Agent
 from hushkit.riverbed.client.authority import LocalAuthority
-from hushkit.riverbed.client.confinement import Header, confined
+from hushkit.riverbed.client.confinement import confined
 from hushkit.riverbed.client.exchange import (
     KEEP_ALIVE_SECONDS,
+    Browser,
     NoAnswerError,
-    Peer,
     converse,
-    forwarded,
     relay,
 )
+from hushkit.riverbed.client.http1 import Header, HttpError, Request
 from hushkit.riverbed.client.policies import PolicyFolder, Protection
 from hushkit.riverbed.client.pool import Kept
 from hushkit.riverbed.client.status import status_page
@@ -30,7 +28,7 @@ from hushkit.riverbed.link.pages import HEALTHY, response
 from hushkit.riverbed.link.streams import TLS_HANDSHAKE, SocketStream, Stream, TlsStream, splice
 from hushkit.riverbed.policy.hosts import split_host
 
-_URL = re.compile(rb"(https?)://([^/?#]*)(.*)", re.IGNORECASE)
+_URL = re.compile(rb"(https?)://([^/?#]*)([^#]*).*", re.IGNORECASE)
 _TUNNEL_CHECK_SECONDS = 0.5
 
 
@@ -43,26 +41,35 @@ def _address(authority: bytes, default_port: int) -> Address:
     return Address(host, port or default_port)
 
 
-def _host_header(request: h11.Request) -> bytes:
-    return next((value for name, value in request.headers if name == b"host"), b"localhost")
-
-
-def check_local(request: h11.Request) -> None:
+def check_local(request: Request) -> None:
     """Another site can point its own name at this machine, and would then read our answers."""
-    host = _address(_host_header(request), 80).host
+    host = _address(request.host, 80).host
     if not (is_loopback(host) or host.endswith(".localhost")):
         raise UsageError(f"this address answers only as localhost, and not as {host}")
 
 
+class _NotFoundError(Exception):
+    pass
+
+
 async def relay_protected(
-    agent: Agent, target: Target, protection: Protection, browser: Peer, request: h11.Request
+    agent: Agent,
+    target: Target,
+    protection: Protection,
+    browser: Browser,
+    request: Request,
+    *,
+    unless_missing: bool = False,
 ) -> None:
     def rewrite(headers: list[Header], status: int) -> list[Header]:
+        if unless_missing and status == 404:
+            raise _NotFoundError
         return confined(headers, status, protection)
 
-    has_body = any(name in (b"content-length", b"transfer-encoding") for name, _ in request.headers)
+    if request.method == b"CONNECT":
+        raise UsageError("a protected host opens no tunnels")
     # The app may close a kept channel just as we use it, so only what can be repeated takes one.
-    repeatable = request.method in (b"GET", b"HEAD") and not has_body
+    repeatable = request.method in (b"GET", b"HEAD") and not request.length
     kept = agent.pool.take(target, protection)
     if kept and not repeatable:
         kept.channel.close()  # an app with one thread would go on waiting on it
@@ -76,7 +83,7 @@ async def relay_protected(
             reusable = await relay(browser, request, used.channel, rewrite)
             return
         except NoAnswerError:
-            if not attempt or browser.http.our_state is not h11.SEND_RESPONSE:
+            if not attempt or browser.answer_has_begun:
                 raise
         finally:
             if reusable:
@@ -90,13 +97,15 @@ async def attend_preview(
 ) -> None:
     """Stand for the app itself, so that a browser needs no proxy setting."""
 
-    async def handle(browser: Peer, request: h11.Request) -> None:
+    async def handle(browser: Browser, request: Request) -> None:
         check_local(request)
-        if request.target == b"/healthz":
+        health = request.target == b"/healthz"
+        try:
+            await relay_protected(
+                agent, target, protection, browser, request, unless_missing=health
+            )
+        except _NotFoundError:
             await browser.end_with(HEALTHY)
-        else:
-            onward = forwarded(request, request.target, (b"Host", _host_header(request)))
-            await relay_protected(agent, target, protection, browser, onward)
 
     await converse(stream, handle)
 
@@ -116,24 +125,26 @@ class Proxy:
             stream = await asyncio.wait_for(handshake, KEEP_ALIVE_SECONDS)
         await converse(stream, self._handle)
 
-    async def _handle(self, browser: Peer, request: h11.Request) -> None:
+    async def _handle(self, browser: Browser, request: Request) -> None:
         if request.method == b"CONNECT":
+            if request.length:
+                raise HttpError("CONNECT has no body")
             await self._connect(browser, _address(request.target, 443))
         elif url := _URL.fullmatch(request.target):
             secure = url[1].lower() == b"https"
             address = _address(url[2], 443 if secure else 80)
-            path = url[3] if url[3].startswith(b"/") else b"/" + url[3]
+            request.host, request.target = url[2], _origin_form(request.method, url[3])
             if protection := self._policies.lookup(*address):
-                await self._protected(browser, request, path, url[2], address, protection, secure)
+                await self._protected(browser, request, address, protection, secure)
             elif secure:
                 raise UsageError("ask for an https:// address with CONNECT")
             else:
                 with closing(await _directly(address)) as upstream:
-                    await relay(browser, forwarded(request, path, (b"Host", url[2])), upstream)
+                    await relay(browser, request, upstream)
         else:
             await browser.end_with(self._own_page(request))
 
-    def _own_page(self, request: h11.Request) -> bytes:
+    def _own_page(self, request: Request) -> bytes:
         if request.target == b"/healthz":
             return HEALTHY
         if self._tls is None:
@@ -144,18 +155,17 @@ class Proxy:
 
     async def _protected(
         self,
-        browser: Peer,
-        request: h11.Request,
-        path: bytes,
-        authority: bytes,
+        browser: Browser,
+        request: Request,
         address: Address,
         protection: Protection,
         secure: bool,
     ) -> None:
-        scheme = [(b"X-Forwarded-Proto", b"https")] if secure else []
-        onward = forwarded(request, path, (b"Host", authority), *scheme)
+        if secure:
+            others = (each for each in request.headers if each[0].lower() != b"x-forwarded-proto")
+            request.headers = [*others, (b"X-Forwarded-Proto", b"https")]
         try:
-            await relay_protected(self._agent, Target.at(*address), protection, browser, onward)
+            await relay_protected(self._agent, Target.at(*address), protection, browser, request)
         except Error as error:
             self._refusals[protection.site] = error.message
             raise
@@ -168,17 +178,14 @@ class Proxy:
             # Browsers show no page for a refused CONNECT, so the refusal waits for the request.
             return False
 
-    async def _connect(self, browser: Peer, address: Address) -> None:
-        await browser.next()
+    async def _connect(self, browser: Browser, address: Address) -> None:
         upstream = await _directly(address) if self._is_unprotected(address) else None
-        browser.put(h11.Response(status_code=200, headers=[], reason=b"Connection established"))
+        stream, browser.answer_has_begun = browser.stream, True
+        stream.send(b"HTTP/1.1 200 Connection established\r\n\r\n")
         if upstream:
             with closing(upstream):
-                await browser.flush()
-                await self._tunnel(browser.hand_over(), upstream, address)
+                await self._tunnel(stream, upstream, address)
             return
-        await browser.flush()
-        stream = browser.hand_over()
         async with asyncio.timeout(KEEP_ALIVE_SECONDS):
             if secure := await stream.peek(1) == TLS_HANDSHAKE:
                 stream = await TlsStream.start(stream, self.authority.context(address.host))
@@ -194,13 +201,18 @@ class Proxy:
             carrying.cancel()
 
     async def _handle_tunnelled(
-        self, address: Address, secure: bool, browser: Peer, request: h11.Request
+        self, address: Address, secure: bool, browser: Browser, request: Request
     ) -> None:
         protection = self._policies.lookup(*address)
         if protection is None:
             raise UsageError(f"{address.host} no longer has a policy", hint="Reload the page.")
-        host = _host_header(request)
-        await self._protected(browser, request, request.target, host, address, protection, secure)
+        await self._protected(browser, request, address, protection, secure)
+
+
+def _origin_form(method: bytes, path: bytes) -> bytes:
+    if method == b"OPTIONS" and not path:
+        return b"*"
+    return path if path.startswith(b"/") else b"/" + path
 
 
 async def _directly(address: Address) -> SocketStream:

@@ -1,28 +1,25 @@
 """The user's commands."""
 
 import os
-from collections.abc import Iterator
 from contextlib import AsyncExitStack
 from enum import StrEnum
 from functools import partial
 from importlib import resources
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 import typer
 
 from hushkit.common.console.flags import ListenFlag, OutputFlag, TlsCaFlag, TlsCertFlag, TlsKeyFlag
-from hushkit.common.console.messages import note, printable, warn
+from hushkit.common.console.messages import note, warn
 from hushkit.common.errors import PeerError, UsageError
 from hushkit.common.host.files import write_atomically
 from hushkit.common.net.address import Address, bound_address, is_loopback, open_listener
+from hushkit.riverbed.attesting import attest
 from hushkit.riverbed.commands import flags
-from hushkit.riverbed.policy.hosts import same_host, split_host
+from hushkit.riverbed.display import one_line
+from hushkit.riverbed.policy.hosts import same_host
 from hushkit.riverbed.policy.parser import load_policy, parse_policy
-
-if TYPE_CHECKING:
-    from hushkit.riverbed.attestation.verifier import Report
-    from hushkit.riverbed.link.dialer import Target
 
 _OWN_STATE = ".riverbed"
 
@@ -31,19 +28,6 @@ class Template(StrEnum):
     PRIVATE = "private"
     EPHEMERAL = "ephemeral"
     SOCIAL = "social"
-
-
-def _target(text: str) -> "Target":
-    from hushkit.riverbed.link.dialer import Target
-
-    scheme, _, rest = text.strip().lower().rpartition("://")
-    try:
-        host, port = split_host(rest.partition("/")[0])
-    except ValueError as error:
-        raise UsageError(str(error), hint="Write HOST, HOST:PORT or a URL.") from None
-    if scheme == "smtp":
-        return Target.at(host, port or 25, "smtp")
-    return Target.at(host, port or 443)
 
 
 def proxy(
@@ -65,6 +49,7 @@ def proxy(
     from hushkit.riverbed.client.mail import attend_mail, protection_for
     from hushkit.riverbed.client.policies import PolicyFolder
     from hushkit.riverbed.client.proxy import Proxy
+    from hushkit.riverbed.link.dialer import Target
     from hushkit.riverbed.link.streams import accepting
 
     if bool(smtp_listen) != bool(smtp_server):
@@ -85,7 +70,7 @@ def proxy(
             url = f"{'https' if tls else 'http'}://{bound_address(listener)}"
             await stack.enter_async_context(accepting(listener, web.attend))
             if smtp_listen:
-                server = _target(f"smtp://{smtp_server}")
+                server = Target.parse(f"smtp://{smtp_server}")
                 protection_for(folder, server)
                 mail = open_listener(Address.parse(smtp_listen), encrypted=False)
                 note(f"taking mail on {bound_address(mail)}")
@@ -113,8 +98,9 @@ def _order(
     from hushkit.riverbed.client.agent import Agent
     from hushkit.riverbed.client.mail import protection_for
     from hushkit.riverbed.client.policies import PolicyFolder
+    from hushkit.riverbed.link.dialer import Target
 
-    target = _target(host)
+    target = Target.parse(host)
     protection = protection_for(PolicyFolder(policies), target)
     agent = Agent(state or policies / _OWN_STATE, authority)
     targets = [target]
@@ -143,7 +129,7 @@ def _order(
     if unconfirmed:
         raise PeerError(
             "these hosts got your data too, and have not confirmed:\n"
-            + "\n".join(f"  {name}: {reason}" for name, reason in unconfirmed.items()),
+            + "\n".join(f"  {one_line(': '.join(entry))}" for entry in unconfirmed.items()),
             hint="Servers go on asking their next hops. Run this command again later.",
         )
 
@@ -170,30 +156,13 @@ def apply(
 
 def stack(host: flags.Host, tls_ca: TlsCaFlag = None) -> None:
     """Print the software that a server proves it runs, as lines for a policy."""
-    print("\n".join(_stack_lines(host, tls_ca)))
+    print(_stack_lines(host, tls_ca), end="")
 
 
-def _stack_lines(host: str, authority: Path | None) -> Iterator[str]:
-    import uvloop
-
-    from hushkit.riverbed.link.dialer import Dialer
-
-    report: Report = uvloop.run(Dialer(authority).inspect(_target(host)))
-    note(f"{host} proved this: {report.summary()}. Whether to trust it is for you to judge.")
-    names = {each.digest: each.name for each in reversed(report.measurements)}
-    yield f"TRUSTED-TPM-ROOT: {report.tpm_root}  # {_comment(report.tpm_root_name)}"
-    yield "TRUSTED-SERVER-STACK: {"
-    yield from (f"    {digest},  # {_comment(names[digest])}" for digest in reversed(names))
-    yield "}"
-    if report.measured_boot:
-        yield "REQUIRE-MEASURED-BOOT: True"
-    if report.configuration.app:
-        yield f"TRUSTED-APP: {report.configuration.app}"
-
-
-def _comment(text: str) -> str:
-    """A server's words must not become lines of a policy."""
-    return printable(" ".join(text.encode("ascii", errors="replace").decode().split()))
+def _stack_lines(host: str, authority: Path | None) -> str:
+    attestation = attest(host, tls_ca=authority)
+    note(f"{attestation} Whether to trust it is for you to judge.")
+    return attestation.policy_lines()
 
 
 def new(
@@ -223,7 +192,7 @@ def new(
         *([f"EMAIL: {email}"] if email else []),
         *terms.read_text().splitlines(),
         *(f"ALLOW-TO-NETWORK: {host}" for host in allow or ()),
-        *(line for host in trust or () for line in _stack_lines(host, tls_ca)),
+        *(line for host in trust or () for line in _stack_lines(host, tls_ca).splitlines()),
     ]
     text = "".join(f"{line}\n" for line in lines)
     parse_policy(text, name="the new policy")

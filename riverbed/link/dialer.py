@@ -14,7 +14,7 @@ from weakref import WeakValueDictionary
 
 from cryptography import x509
 
-from hushkit.common.errors import Error, PeerError
+from hushkit.common.errors import Error, PeerError, UsageError
 from hushkit.common.net.address import Address, is_loopback
 from hushkit.common.net.tls import client_context
 from hushkit.riverbed.attestation.appraisal import appraise
@@ -32,6 +32,7 @@ from hushkit.riverbed.attestation.verifier import Report, Verifier
 from hushkit.riverbed.link.messages import Service
 from hushkit.riverbed.link.streams import SocketStream, Stream, Tasks, TlsStream
 from hushkit.riverbed.link.wire import PATH, PROTOCOL, SMTP_VERB, Channel, Link, key_digest
+from hushkit.riverbed.policy.hosts import split_host
 from hushkit.riverbed.policy.model import Trust
 
 ATTESTATION_SECONDS = 24 * 3600
@@ -39,6 +40,7 @@ ATTESTATION_TIMEOUT = 120
 IDLE_SECONDS = 120
 _MAX_IDLE_LINKS = 64
 _MAX_ATTESTATIONS = 4096
+_GATEWAY_FAILURES = (b"HTTP/1.1 502", b"HTTP/1.1 503", b"HTTP/1.1 504")
 
 Key = TypeVar("Key")
 
@@ -55,6 +57,15 @@ class Target(NamedTuple):
     def at(cls, host: str, port: int, protocol: Service = "http") -> Self:
         # A link needs TLS, so what was meant for port 80 goes to 443.
         return cls(host, 443 if port == 80 and not is_loopback(host) else port, protocol, host)
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        scheme, _, rest = text.strip().lower().rpartition("://")
+        try:
+            host, port = split_host(rest.partition("/")[0])
+        except ValueError as error:
+            raise UsageError(str(error), hint="Write HOST, HOST:PORT or a URL.") from None
+        return cls.at(host, port or 25, "smtp") if scheme == "smtp" else cls.at(host, port or 443)
 
     def __str__(self) -> str:
         return str(Address(self.host, self.port))
@@ -167,7 +178,15 @@ class Dialer:
             stream = await TlsStream.start(stream, self._outer, target.name)
         request = f"GET {PATH} HTTP/1.1\r\nHost: {Address(target.name, target.port)}\r\n"
         stream.send(f"{request}Connection: Upgrade\r\nUpgrade: {PROTOCOL}\r\n\r\n".encode())
-        if await stream.peek(12) != b"HTTP/1.1 101":
+        if (start := await stream.peek(12)) != b"HTTP/1.1 101":
+            if start in _GATEWAY_FAILURES:
+                raise ConnectionRefusedError(f"its reverse proxy answered {start[-3:].decode()}")
+            if start == b"HTTP/1.1 426":
+                raise AttestationError(
+                    f"it did not get the request for {PROTOCOL}, or speaks another version",
+                    "Riverbed server",
+                    hint="A reverse proxy in front of it must pass the Upgrade header on.",
+                )
             raise AttestationError("it is not a Riverbed server", "Riverbed server")
         await stream.read_until(b"\r\n\r\n", limit=16384)
         return stream

@@ -9,6 +9,7 @@ from hushkit.riverbed.attestation.evidence import Hash, Key, Message
 
 Service = Literal["http", "smtp"]
 Text = Annotated[str, msgspec.Meta(max_length=4000)]
+Port = Annotated[int, msgspec.Meta(ge=1, le=65535)]
 MAX_HOPS = 16
 
 
@@ -26,8 +27,8 @@ class Grant(Record, frozen=True):
     site: Text
     host: Text
     # When the policy was last edited, so that an old copy cannot undo a change.
-    revision: int
-    issued: float
+    revision: Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)]
+    issued: Annotated[float, msgspec.Meta(ge=0, le=2**40)]
     delegate: Key
 
 
@@ -35,7 +36,7 @@ class Hop(Record, frozen=True):
     """A server's word: it attested the holder of `delegate` at `host`, and passes a grant on."""
 
     host: Text
-    port: int
+    port: Port
     delegate: Key
     # The universe itself lives there, so the host is not a destination of the policy.
     moved: bool = False
@@ -104,7 +105,7 @@ class Migrate(Message, frozen=True):
     universe: Annotated[str, msgspec.Meta(pattern=r"\A[0-9a-f]{16}\Z")]
     permits: Annotated[list[Pass], msgspec.Meta(min_length=1)]
     # As the sender's store holds them: host, port, protocol, name, policy digest.
-    hops: list[tuple[Text, int, Service, Text, Hash]]
+    hops: list[tuple[Text, Port, Service, Text, Hash]]
     tracked: bool
 
 

@@ -1,5 +1,6 @@
-"""The few pages that Riverbed writes itself."""
+"""The few pages and replies that Riverbed writes itself."""
 
+import re
 from html import escape
 from http import HTTPStatus
 
@@ -33,11 +34,16 @@ def page(status: int, title: str, html: str, *headers: str) -> bytes:
     return response(status, document.encode(errors="replace"), "text/html; charset=utf-8", *headers)
 
 
-def refusal_page(status: int, error: Error) -> bytes:
+def refusal_page(status: int, error: Error, *headers: str) -> bytes:
     paragraphs = (f"<p>{escape(text, False)}</p>" for text in (error.message, error.hint) if text)
-    return page(
-        status, "Riverbed stopped this request", "\n".join(paragraphs), "Riverbed-Refused: 1"
-    )
+    title = "Riverbed stopped this request"
+    return page(status, title, "\n".join(paragraphs), "Riverbed-Refused: 1", *headers)
 
 
 HEALTHY = response(200, b"ok\n", "text/plain")
+
+
+def smtp_refusal(code: int, error: Error) -> bytes:
+    """One line, whatever the error quotes."""
+    reason = re.sub(r"[^!-~]+", " ", str(error))[:450]
+    return f"{code} {code // 100}.7.0 Riverbed: {reason}\r\n".encode()

@@ -15,7 +15,11 @@ from hushkit.common.errors import Error
 TLS_HANDSHAKE = b"\x16"
 CONNECT_TIMEOUT = 20
 MAX_CONNECTIONS = 4096
+# For a peer to take the last bytes of a closed connection.
+LINGER_SECONDS = 300
 _READ_AHEAD = 1 << 20
+# A peer that vanished without a word is given up after two minutes. macOS lacks the first name.
+_PROBES = {"TCP_KEEPIDLE": 60, "TCP_KEEPINTVL": 15, "TCP_KEEPCNT": 4}
 _TLS_RECORD_BYTES = 1 << 14
 
 
@@ -23,42 +27,61 @@ class Source(ABC):
     """Bytes to read. A cancelled read loses none."""
 
     def __init__(self) -> None:
-        self._unread = b""
+        self._unread = bytearray()
 
     @abstractmethod
     async def _receive(self) -> bytes: ...
 
-    async def read(self) -> bytes:
+    @property
+    def has_unread(self) -> bool:
+        return bool(self._unread)
+
+    async def read(self, most: int | None = None) -> bytes:
         """Return some bytes, or none at the end."""
-        data, self._unread = self._unread, b""
-        return data or await self._receive()
+        if not self._unread:
+            data = await self._receive()
+            if most is None or len(data) <= most:
+                return data
+            self._unread += data
+        return self._take(0, most)
+
+    def _take(self, start: int, end: int | None) -> bytes:
+        data = bytes(memoryview(self._unread)[start:end])
+        del self._unread[:end]
+        return data
 
     def unread(self, data: bytes) -> None:
-        self._unread = data + self._unread
+        self._unread[:0] = data
 
     async def peek(self, size: int) -> bytes:
         """Return the next `size` bytes without taking them; fewer only at the end."""
         await self._fill(size)
-        return self._unread[:size]
+        return bytes(self._unread[:size])
 
     async def _fill(self, size: int) -> None:
         while len(self._unread) < size and (data := await self._receive()):
             self._unread += data
 
     async def read_exactly(self, size: int, *, skip: int = 0) -> bytes:
-        end = skip + size
-        await self._fill(end)
-        if len(self._unread) < end:
+        await self._fill(skip + size)
+        if len(self._unread) < skip + size:
             raise ConnectionResetError("the connection ended early")
-        data, self._unread = self._unread[skip:end], self._unread[end:]
-        return data
+        return self._take(skip, skip + size)
 
     async def read_until(self, *ends: bytes, limit: int) -> bytes:
-        while not (found := [self._unread.find(e) + len(e) for e in ends if e in self._unread]):
-            known = len(self._unread)
-            if known > limit or len(await self.peek(known + 1)) == known:
+        """Return up to and through the first of `ends`, in at most `limit` bytes."""
+        searched = 0
+        while True:
+            size = 0
+            for end in ends:
+                at = self._unread.find(end, max(0, searched - len(end)), size or limit)
+                size = at + len(end) if at >= 0 else size
+            if size:
+                return self._take(0, size)
+            searched = len(self._unread)
+            if searched >= limit or not (data := await self._receive()):
                 raise ConnectionResetError("a line is unfinished or too long")
-        return await self.read_exactly(min(found))
+            self._unread += data
 
 
 class Stream(Source):
@@ -115,6 +138,8 @@ class SocketStream(Stream, asyncio.Protocol):
         self._transport = cast(asyncio.Transport, transport)
         peer = transport.get_extra_info("peername")
         self.peer_host: str = peer[0] if isinstance(peer, tuple) else ""
+        if self.peer_host and not self.peer_host.startswith(("127.", "::ffff:127.")):
+            _keep_probing(transport.get_extra_info("socket"))
         if self._on_connect:
             self._on_connect(self)
 
@@ -171,12 +196,22 @@ class SocketStream(Stream, asyncio.Protocol):
 
     def close(self) -> None:
         self._transport.close()
+        if self._transport.get_write_buffer_size():
+            asyncio.get_running_loop().call_later(LINGER_SECONDS, self._transport.abort)
 
     def cut(self) -> None:
         """Close at once, and drop what has been read ahead."""
         self._chunks.clear()
-        self._unread = b""
+        self._unread.clear()
         self._transport.abort()
+
+
+def _keep_probing(connection: socket.socket) -> None:
+    with suppress(OSError):
+        connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+        for name, value in _PROBES.items():
+            if hasattr(socket, name):
+                connection.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
 
 
 class TlsStream(Stream):

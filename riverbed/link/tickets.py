@@ -148,7 +148,19 @@ def verify(permit: Pass, server_key: bytes, tls_key: bytes) -> Claim:
             raise InvalidSignature
     except (InvalidSignature, ValueError, msgspec.DecodeError):
         raise RefusedError("the ticket is not signed over to this server", final=True) from None
-    return Claim.of(ticket)
+    claim = Claim.of(ticket)
+    if not _can_be_stored(claim.policy):
+        raise RefusedError("the policy's tidy text does not mean the same as it", final=True)
+    return claim
+
+
+@lru_cache(maxsize=256)
+def _can_be_stored(policy: Policy) -> bool:
+    """A server keeps the tidy text, and could not start again if that were unreadable."""
+    try:
+        return read_policy(str(policy)).digest == policy.digest
+    except UsageError:
+        return False
 
 
 def _check(key: bytes, signature: bytes, statement: bytes) -> None:

@@ -26,9 +26,9 @@ PATH = "/.well-known/riverbed"
 SMTP_VERB = "RIVERBED"
 MAX_MESSAGE_BYTES = 32 << 20
 _MAX_DATA_BYTES = 1 << 18
-# Small enough that the peer opens one frame while we seal the next, and for malloc to avoid mmap.
-_SENT_DATA_BYTES = 1 << 16
 _HEADER = struct.Struct(">BI")
+# Four whole TLS records: small enough that the peer opens one frame while we seal the next.
+_SENT_DATA_BYTES = (1 << 16) - _HEADER.size
 
 _decoder = msgspec.msgpack.Decoder(
     evidence.Hello
@@ -55,12 +55,15 @@ class Frame(IntEnum):
     CLOSE = 4
 
 
+_KINDS = frozenset(Frame)
+
+
 def key_digest(certificate: x509.Certificate) -> bytes:
     key = certificate.public_key().public_bytes(Encoding.DER, PublicFormat.SubjectPublicKeyInfo)
     return hashlib.sha256(key).digest()
 
 
-def _framed(kind: Frame, body: bytes = b"") -> bytes:
+def _framed(kind: Frame, body: bytes | memoryview = b"") -> bytes:
     return _HEADER.pack(kind, len(body)) + body
 
 
@@ -90,13 +93,20 @@ class Link:
         self.stream = stream
         self.tls_key = tls_key
 
-    async def read_frame(self, limit: int = MAX_MESSAGE_BYTES) -> tuple[int, bytes]:
+    async def next_header(self, limit: int) -> tuple[int, int]:
+        """The kind and size of the next frame, which stays unread."""
         header = await self.stream.peek(_HEADER.size)
         if len(header) < _HEADER.size:
             raise ConnectionResetError("the link was closed")
         kind, size = _HEADER.unpack(header)
+        if kind not in _KINDS:
+            raise PeerError("the peer sent a frame of an unknown kind")
         if size > (limit if kind == Frame.MESSAGE else _MAX_DATA_BYTES):
             raise PeerError("the peer announced a frame over the limit")
+        return kind, size
+
+    async def read_frame(self, limit: int = MAX_MESSAGE_BYTES) -> tuple[int, bytes]:
+        kind, size = await self.next_header(limit)
         return kind, await self.stream.read_exactly(size, skip=_HEADER.size)
 
     def tell(self, message: Message) -> None:
@@ -161,8 +171,9 @@ class Channel(Stream):
         return b""
 
     def send(self, data: bytes) -> None:
+        whole = memoryview(data)
         for start in range(0, len(data), _SENT_DATA_BYTES):
-            self._put(_framed(Frame.DATA, data[start : start + _SENT_DATA_BYTES]))
+            self._put(_framed(Frame.DATA, whole[start : start + _SENT_DATA_BYTES]))
 
     async def drain(self) -> None:
         if self.peer_closed or self._closed:

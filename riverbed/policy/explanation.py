@@ -1,6 +1,7 @@
 """A policy in plain words."""
 
 from collections.abc import Iterable, Iterator
+from html import escape
 
 from hushkit.riverbed.policy.model import Policy, Trust
 
@@ -17,6 +18,26 @@ def explain(policy: Policy) -> Iterator[str]:
         )
     if policy.email:
         yield f"- A server that stops a violation may tell you at {policy.email}."
+
+
+def as_html(policy: Policy) -> str:
+    """The same words as a list, above the tidy text."""
+    title, *lines = explain(policy)
+    items: list[tuple[int, str]] = []
+    for line in lines:
+        text = line.lstrip()
+        if text.startswith("- "):
+            items.append((len(line) - len(text), text[2:]))
+        else:
+            items[-1] = (items[-1][0], f"{items[-1][1]} {text}")
+    listed = "".join(
+        f'<li style="margin-left: {indent // 2}em">{escape(text)}</li>' for indent, text in items
+    )
+    source = f'<pre style="white-space: pre-wrap">{escape(str(policy))}</pre>'
+    return (
+        f"<p><b>{escape(title)}</b></p><ul>{listed}</ul>"
+        f"<details><summary>As a file</summary>{source}</details>"
+    )
 
 
 def _listed(items: Iterable[object]) -> str:

@@ -10,11 +10,14 @@ from hushkit.common.net.address import Address
 _LABEL = r"[a-z0-9_](?:[a-z0-9_-]{0,61}[a-z0-9_])?"
 _NAME = re.compile(rf"{_LABEL}(?:\.{_LABEL})*")
 _NUMBER = re.compile(r"\d+|0x[0-9a-f]*")
+_LONGEST_SPELLING = 1000
 _LOCALHOST = {"localhost", "127.0.0.1", "::1"}
 
 
 def canonical_host(text: str) -> str:
     """Lower case, ASCII, no closing dot. Raises ValueError for what is no name or address."""
+    if len(text) > _LONGEST_SPELLING:
+        raise ValueError(f"{text[:60]!r}... is not a host name")
     text = text.removeprefix("[").removesuffix("]") if text.startswith("[") else text
     try:
         address = ipaddress.ip_address(text)

@@ -4,7 +4,6 @@ import hashlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from html import escape
 from typing import Literal
 
 from hushkit.riverbed.policy.hosts import HostPattern
@@ -79,7 +78,9 @@ class Policy:
         return "".join(f"{line}\n" for line in _lines(self))
 
     def _repr_html_(self) -> str:
-        return f'<pre style="white-space: pre-wrap">{escape(self.explain())}</pre>'
+        from hushkit.riverbed.policy.explanation import as_html
+
+        return as_html(self)
 
 
 def _distance(pattern: HostPattern, host: str) -> tuple[bool, bool, bool, str]:
@@ -102,6 +103,8 @@ def _lines(policy: Policy) -> Iterator[str]:
         else:
             yield f"ALLOW-TO-NETWORK: {destination.pattern} {{"
             yield from (f"    {line}" for line in _lines(destination.child))
+            if policy.trust.measured_boot and not destination.child.trust.measured_boot:
+                yield "    REQUIRE-MEASURED-BOOT: False"  # or the child would inherit it
             yield "}"
     if policy.covers_subdomains:
         yield "COVER-SUBDOMAINS: True"

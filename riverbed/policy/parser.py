@@ -9,7 +9,7 @@ from typing import Any
 
 from hushkit.common.errors import UsageError
 from hushkit.riverbed.policy.hosts import HostPattern
-from hushkit.riverbed.policy.model import Destination, Policy, Trust
+from hushkit.riverbed.policy.model import Destination, Policy, Trust, trust_lines
 from hushkit.riverbed.policy.predicates import Lineage, Tolerance
 from hushkit.riverbed.policy.syntax import STACK, Field, LineError, decode, read_fields, unquoted
 
@@ -128,6 +128,8 @@ class _Block:
 
     def __init__(self, fields: list[Field], parent: "_Block | None" = None) -> None:
         self._parent = parent
+        self._root: _Block = parent._root if parent else self
+        self._children_size = 0
         self._values: dict[str, dict[Any, Field]] = {name: {} for name in (*_SINGLE, *_REPEATED)}
         self._hosts: list[tuple[Any, Field]] = []
         for field in fields:
@@ -206,10 +208,21 @@ class _Block:
                 raise LineError(
                     field.line, "a child policy must name the code it trusts, with TRUSTED-APP"
                 )
+            if child:
+                self._root._count(child, field)
             if found.setdefault(pattern, Destination(pattern, child)).child != child:
                 first = self._values[_NETWORK][pattern].line
                 raise LineError(field.line, f"the rule for {pattern} contradicts line {first}")
         return frozenset(found.values())
+
+    def _count(self, child: Policy, field: Field) -> None:
+        """Each child repeats what it inherits, so a small file could stand for a huge policy."""
+        self._children_size += sum(map(len, trust_lines(child.trust)))
+        if self._children_size > MAX_POLICY_BYTES:
+            raise LineError(
+                field.line,
+                f"with what they inherit, the child policies are over {MAX_POLICY_BYTES} bytes",
+            )
 
 
 def _checked_hashes(item: Field) -> str:

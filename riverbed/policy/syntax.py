@@ -9,7 +9,10 @@ from dataclasses import dataclass
 MAX_DEPTH = 3
 STACK = "TRUSTED-SERVER-STACK"
 # Elsewhere `#` always opens a comment; in these it must follow a space.
-_FREE_TEXT = re.compile(r"\s*(user[\W_]*id|e[\W_]*mail[\w -]*)\s*:", re.IGNORECASE)
+_FREE_TEXT = re.compile(r"\s*(user[\W_]*id|e[\W_]*mail[\w -]*+)\s*:", re.IGNORECASE)
+# Normalising is quadratic in a run of accents, so it is done in pieces longer than any value.
+_BEYOND_ASCII = re.compile(r"[\x00-\x7f]?[^\x00-\x7f]{1,512}")
+_LINE_END = re.compile(r"(?<!\r)\r*\n|\r")
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\x1a"))
 _DASHES = dict.fromkeys(map(ord, "\u2010\u2011\u2012\u2013\u2014\u2212"), "-")
 
@@ -38,9 +41,10 @@ def decode(content: bytes) -> str:
 
 
 def read_fields(text: str) -> list[Field]:
-    text = unicodedata.normalize("NFKC", text).translate(_INVISIBLE | _DASHES)
+    text = _BEYOND_ASCII.sub(lambda run: unicodedata.normalize("NFKC", run[0]), text)
+    text = text.translate(_INVISIBLE | _DASHES)
     pieces: deque[tuple[int, str]] = deque()
-    for number, line in enumerate(re.split(r"\r*\n|\r", text), 1):
+    for number, line in enumerate(_LINE_END.split(text), 1):
         if re.search(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]", line):
             raise LineError(number, "this is not plain text; save the file as UTF-8")
         code = re.split(r"\s#" if _FREE_TEXT.match(line) else "#", line)[0]

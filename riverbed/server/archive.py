@@ -11,11 +11,12 @@ from pathlib import Path
 
 import msgspec
 
-from hushkit.common.errors import PeerError
+from hushkit.common.errors import Error, PeerError
 from hushkit.common.net.framing import frame
 from hushkit.riverbed.link.streams import Source
 from hushkit.riverbed.server.sandbox.layers import WORK, Layer
 
+MAX_DEPTH = 256
 _CHUNK_BYTES = 1 << 18
 _MAX_ENTRY_BYTES = 1 << 20
 _SMALLEST_ENTRY = 1024
@@ -33,6 +34,8 @@ class _Entry(msgspec.Struct, array_like=True):
 
 
 def _pack(folder: Path, above: list[bytes]) -> Iterator[bytes]:
+    if len(above) > MAX_DEPTH:
+        raise Error(f"a universe with folders more than {MAX_DEPTH} deep cannot be moved")
     for path in sorted(folder.iterdir()):
         status = path.lstat()
         kind, parts = stat.S_IFMT(status.st_mode), [*above, os.fsencode(path.name)]
@@ -84,8 +87,10 @@ async def _unpack(stream: Source, root: Path, room: int) -> None:
         try:
             encoded = await stream.read_exactly(min(size, _MAX_ENTRY_BYTES))
             entry = msgspec.msgpack.decode(encoded, type=_Entry)
-        except msgspec.DecodeError:
+        except (msgspec.DecodeError, UnicodeError, RecursionError):
             raise PeerError("the universe's archive is malformed") from None
+        if len(entry.path) > MAX_DEPTH + 1 or b"\0" in b"".join([*entry.path, entry.link]):
+            raise PeerError("the universe's archive is malformed")
         path = root.joinpath(*map(os.fsdecode, entry.path))
         if path.parent not in folders or path.name == ".." or entry.size < 0:
             raise PeerError("the universe's archive names a path outside it")

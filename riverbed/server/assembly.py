@@ -7,7 +7,7 @@ import os
 import resource
 import socket
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager, closing
+from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 from pathlib import Path
 
@@ -61,7 +61,8 @@ async def running_server(
         if view.folder.stat().st_uid != os.geteuid():
             warn(f"{view.folder} belongs to another account, so the app cannot change its files")
         key = load_key(settings.state / "server.key")
-        store = stack.enter_context(closing(_open_store(settings.state)))
+        store = _open_store(settings.state)
+        stack.push_async_callback(store.close)
         dialer, reports = Dialer(settings.tls_ca), Reports(settings)
         stack.push_async_callback(dialer.close)
         stack.push_async_callback(reports.tasks.stop)
@@ -76,6 +77,7 @@ async def running_server(
         inner = InnerTls(scratch)
         registry = Registry(host)
         stack.push_async_callback(registry.close)
+        await registry.recover()
         hosting = Hosting(registry, tls, inner.key)
         registry.tasks.start(registry.tend())
         registry.tasks.start(hosting.orders.retry())

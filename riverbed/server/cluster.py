@@ -3,7 +3,7 @@
 import asyncio
 import hmac
 from contextlib import closing
-from dataclasses import replace
+from functools import partial
 
 from hushkit.common.console.messages import note
 from hushkit.common.errors import Error, UsageError
@@ -76,17 +76,16 @@ class Cluster:
         async with universe.turn:
             if universe.erased or universe.record.home:
                 raise UsageError(f"universe {universe.record.id} is no longer on this server")
-            claim = universe.delegation()
+            claim = await universe.delegation()
             if peer is None:
                 if not (loads := await self._loads(claim)):
                     raise Error("no --peer answers and attests to this universe's policy")
                 peer = loads[0][1]
             await self._send(universe, trail_to(peer, claim), claim)
-            record = replace(universe.record, home=str(peer), exchanged=True)
-            self._host.store.save(record)
-            universe.update(record)
+            async with self._host.store.changing() as change:
+                universe.revise(change, home=str(peer), exchanged=True)
             await asyncio.to_thread(universe.layer.erase)
-        note(f"universe {record.id} has moved to {peer}")
+        note(f"universe {universe.record.id} has moved to {peer}")
         return peer
 
     async def _send(self, universe: Universe, trail: Trail, newest: Claim) -> None:
@@ -97,14 +96,15 @@ class Cluster:
             if link.server_key == public_bytes(host.key):
                 raise UsageError(f"{trail.target} is this very server")
             await universe.stop()
-            claims = [newest, *host.store.claims(record.id)]
+            claims = [newest, *await host.store.claims(record.id)]
             permits = [host.pass_on(claim, trail, link) for claim in claims]
             trails = host.store.trails(record.id)
             request = Migrate(proof, record.id, permits, list(trails), record.tracked)
             channel = Channel(link, request)
             async with asyncio.timeout(host.settings.limits.start_timeout):
                 await channel.confirmation()
-            host.store.add_trail(record.id, trail)
+            async with host.store.changing() as change:
+                change.add_trail(record.id, trail)
             for chunk in packed(universe.layer):
                 await asyncio.wait_for(channel.write(chunk), host.settings.limits.start_timeout)
             await asyncio.wait_for(channel.confirmation(), host.settings.limits.start_timeout)
@@ -127,13 +127,10 @@ class Cluster:
                 layer = universe.layer_for(claims[0].policy)
                 await unpack(channel, layer, 2 * self._host.settings.limits.disk)
                 try:
-                    self._check_seats(universe, claims)
-                    self._adopt(record, claims, request)
-                except BaseException:
-                    layer.erase()
+                    await self._adopt(universe, record, claims, request)
+                except Error:
+                    await asyncio.to_thread(layer.erase)
                     raise
-                universe.update(record)
-                self._registry.universes[record.id] = universe
         channel.link.tell(Done(1))
         note(f"universe {record.id} has moved here")
 
@@ -143,11 +140,16 @@ class Cluster:
         if any(self._registry.find(claim)[1] not in (None, universe) for claim in claims):
             raise RefusedError("that server already has a universe for these users", final=True)
 
-    def _adopt(self, record: Record, claims: list[Claim], request: Migrate) -> None:
-        store = self._host.store
-        with store.transaction():
-            store.save(record)
+    async def _adopt(
+        self, universe: Universe, record: Record, claims: list[Claim], request: Migrate
+    ) -> None:
+        async with self._host.store.changing() as change:
+            universe.check_current()
+            self._check_seats(universe, claims)
+            change.save(record)
             for claim in reversed(claims):
-                store.seat(claim, record.id, since=0)
+                change.seat(claim, record.id, since=0)
             for trail in request.hops:
-                store.add_trail(record.id, Trail(*trail))
+                change.add_trail(record.id, Trail(*trail))
+            change.then(partial(universe.update, record))
+            self._registry.add(change, universe)

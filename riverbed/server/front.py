@@ -3,6 +3,7 @@
 import asyncio
 import ssl
 from collections.abc import Awaitable, Callable
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import Protocol
 
@@ -16,13 +17,19 @@ from hushkit.riverbed.attestation.attester import Attester
 from hushkit.riverbed.attestation.evidence import Challenge, Complaint, Hello, Message
 from hushkit.riverbed.link.dialer import IDLE_SECONDS, read_smtp_reply
 from hushkit.riverbed.link.messages import RefusedError, Service
-from hushkit.riverbed.link.pages import HEALTHY, refusal_page
+from hushkit.riverbed.link.pages import HEALTHY, refusal_page, smtp_refusal
 from hushkit.riverbed.link.streams import TLS_HANDSHAKE, SocketStream, Stream, TlsStream
 from hushkit.riverbed.link.wire import PATH, PROTOCOL, SMTP_VERB, Link, key_digest, refusal
 
 GREETING_TIMEOUT = 60
 MAX_HEAD_BYTES = 65536
 MAX_REQUEST_BYTES = 16 << 20
+# Anyone may send one, so only a few large requests are taken in at a time.
+_LARGE_REQUEST_BYTES, _LARGE_AT_ONCE = 1 << 20, 4
+_SMTP_COMMANDS = 20
+_NO_HELLO = b"EHLO riverbed.invalid\r\n"
+_NOT_HTTP = Error(f"this is not an HTTP request with a head of at most {MAX_HEAD_BYTES} bytes")
+_NO_UPGRADE = Error(f"this server speaks {PROTOCOL}")
 _NEEDS_TLS = Error("this server speaks only TLS", hint="Use https://.")
 
 
@@ -61,6 +68,7 @@ class Front:
         self._inner = inner
         self._tls = tls
         self._backing = backing
+        self._large = asyncio.Semaphore(_LARGE_AT_ONCE)
 
     async def attend_http(self, socket: SocketStream) -> None:
         stream: Stream = socket
@@ -69,17 +77,19 @@ class Front:
                 if self._tls is None:
                     return
                 stream = await TlsStream.start(socket, self._tls.context)
-            head = await stream.read_until(b"\r\n\r\n", b"\n\n", limit=MAX_HEAD_BYTES)
+            head = b""
+            with suppress(ConnectionResetError):
+                head = await stream.read_until(b"\n\r\n", b"\n\n", limit=MAX_HEAD_BYTES)
         request = _parse(head)
         if stream is socket and not is_loopback(socket.peer_host):
             stream.send(refusal_page(400, _NEEDS_TLS))
         elif request is None:
-            stream.send(refusal_page(400, Error("this is not an HTTP request")))
+            stream.send(refusal_page(400, _NOT_HTTP))
         elif request.target == b"/healthz":
             stream.send(HEALTHY)
         elif request.target == PATH.encode():
             if (b"upgrade", PROTOCOL.encode()) not in request.headers:
-                stream.send(refusal_page(426, Error(f"this server speaks {PROTOCOL}")))
+                stream.send(refusal_page(426, _NO_UPGRADE, f"Upgrade: {PROTOCOL}"))
                 return
             upgrade = f"Connection: Upgrade\r\nUpgrade: {PROTOCOL}\r\n\r\n"
             stream.send(f"HTTP/1.1 101 Switching Protocols\r\n{upgrade}".encode())
@@ -96,8 +106,8 @@ class Front:
         """Speak SMTP until the client shows whether it has a policy."""
         stream: Stream = socket
         stream.send(b"220 riverbed ESMTP\r\n")
-        hello = b"EHLO riverbed.invalid\r\n"
-        for _ in range(20):
+        hello = _NO_HELLO
+        for _ in range(_SMTP_COMMANDS):
             line = await asyncio.wait_for(stream.read_until(b"\n", limit=4096), GREETING_TIMEOUT)
             verb = b"".join(line.upper().split()[:1])
             offer = self._tls if stream is socket else None
@@ -110,6 +120,7 @@ class Front:
                 stream.send(b"220 ready\r\n")
                 handshake = TlsStream.start(socket, offer.context)
                 stream = await asyncio.wait_for(handshake, GREETING_TIMEOUT)
+                hello = _NO_HELLO  # anyone on the way could have written the last one
             elif verb == b"QUIT":
                 stream.send(b"221 bye\r\n")
                 return
@@ -123,6 +134,7 @@ class Front:
                 stream.unread(line)
                 await self._mail_without_policy(stream, hello)
                 return
+        stream.send(smtp_refusal(421, Error("too many commands before any mail")))
 
     async def _mail_without_policy(self, stream: Stream, hello: bytes) -> None:
         async def catch_up(app: Stream) -> None:
@@ -134,7 +146,7 @@ class Front:
         try:
             await self._backing.without_policy(stream, "smtp", catch_up)
         except RefusedError as error:
-            stream.send(f"{554 if error.final else 421} {error.message}\r\n".encode())
+            stream.send(smtp_refusal(554 if error.final else 421, error))
 
     async def _attend_link(self, below: Stream) -> None:
         stream = await asyncio.wait_for(
@@ -146,7 +158,9 @@ class Front:
             # Longer than a dialer keeps an idle link, so that it is never we who hang up on it.
             async with asyncio.timeout(IDLE_SECONDS + GREETING_TIMEOUT):
                 await stream.drain()
-                request = await link.hear(MAX_REQUEST_BYTES)
+                _, size = await link.next_header(MAX_REQUEST_BYTES)
+                async with self._large if size > _LARGE_REQUEST_BYTES else nullcontext():
+                    request = await link.hear(MAX_REQUEST_BYTES)
             try:
                 if isinstance(request, Hello):
                     link.tell(self._attester.credentials)

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from contextlib import suppress
 
 from hushkit.common.console.messages import note
 from hushkit.common.errors import Error
@@ -22,6 +23,7 @@ class Orders:
         self._host = registry.host
         self._store = registry.host.store
         self._under_way: dict[Errand, asyncio.Task[dict[str, str]]] = {}
+        self._delivered: set[Errand] = set()
         self._retries: dict[Errand, tuple[float, float]] = {}
 
     def _concerned(self, order: Claim) -> list[Universe]:
@@ -57,34 +59,40 @@ class Orders:
         return Done(len(universes), unconfirmed | await self._run_errands(order))
 
     async def _forget(self, order: Claim, universes: list[Universe]) -> None:
-        waiting = [errand for errand in self._store.errands() if errand.owner == order.owner]
-        with self._store.transaction():
+        async with self._store.changing() as change:
             if universes or order.hops:
-                self._store.note_forgotten(order)
+                change.note_forgotten(order)
             if not order.hops:
                 # Her latest policy may trust a host that has been upgraded since.
-                self._store.add_errands(order, [e.trail for e in waiting if e.purpose == "forget"])
+                waiting = await self._errands_of(order)
+                change.add_errands(order, [errand.trail for errand in waiting])
         for universe in universes:
             async with universe.turn:
-                if universe.is_shared:
-                    raise _shared_refusal()
-                universe.cut()
                 # One step, so that a crash loses no trail; the next start erases a stray layer.
-                with self._store.transaction():
-                    self._store.add_errands(order, self._store.trails(universe.record.id))
-                    self._store.delete(universe.record.id)
-                self._registry.remove(universe)
+                async with self._store.changing() as change:
+                    if universe.is_shared:
+                        raise _shared_refusal()
+                    universe.cut()
+                    change.add_errands(order, self._store.trails(universe.record.id))
+                    self._registry.remove(change, universe)
+                    change.then(universe.cut)
                 await universe.stop(gently=False)
                 await asyncio.to_thread(universe.layer.erase)
             note(f"universe {universe.record.id} was erased at its user's request")
 
+    async def _errands_of(self, order: Claim) -> dict[Errand, Claim]:
+        return {
+            errand: claim
+            for errand, claim in (await self._store.errands()).items()
+            if (errand.owner, errand.purpose) == (order.owner, order.grant.purpose)
+        }
+
     async def _run_errands(self, order: Claim) -> dict[str, str]:
         running = [
             self._start(errand, claim)
-            for errand, claim in self._store.errands().items()
-            if (errand.owner, errand.purpose) == (order.owner, order.grant.purpose)
-            # Where data went round in a circle, the errand under way is waiting for us.
-            if not (order.hops and errand in self._under_way)
+            for errand, claim in (await self._errands_of(order)).items()
+            # Where data went round in a circle, an errand already delivered is waiting for us.
+            if not (order.hops and errand in self._delivered)
         ]
         results = await asyncio.shield(asyncio.gather(*running))
         return {host: reason for result in results for host, reason in result.items()}
@@ -105,8 +113,10 @@ class Orders:
                 link = await dialer.attested(trail.target, onward.trust)
                 try:
                     permit = self._host.pass_on(order, trail, link, order=True)
+                    self._delivered.add(errand)
                     done = await link.ask(Order(permit), Done)
                 finally:
+                    self._delivered.discard(errand)
                     link.socket.close()
             unconfirmed = done.unconfirmed
         except (Error, OSError) as error:
@@ -114,20 +124,23 @@ class Orders:
             unconfirmed = {str(trail.target): reason}
             # A refused `forget` stays on the list, so that it is named each time she asks.
             hopeless = isinstance(error, RefusedError) and error.final and errand.purpose == "use"
+        _, wait = self._retries.get(errand, (0, FIRST_RETRY_SECONDS))
+        self._retries[errand] = (time.monotonic() + wait, min(2 * wait, LAST_RETRY_SECONDS))
         if hopeless or not unconfirmed:
-            self._store.drop_errand(errand, order)
-            self._retries.pop(errand, None)
-        else:
-            _, wait = self._retries.get(errand, (0, FIRST_RETRY_SECONDS))
-            self._retries[errand] = (time.monotonic() + wait, min(2 * wait, LAST_RETRY_SECONDS))
+            # If the disk is full, the host is merely asked once more.
+            with suppress(Error):
+                async with self._store.changing() as change:
+                    change.drop_errand(errand, order)
+                del self._retries[errand]
         return unconfirmed
 
     async def retry(self) -> None:
         try:
             while True:
-                for errand, order in self._store.errands().items():
-                    if self._retries.get(errand, (0, 0))[0] <= time.monotonic():
-                        self._start(errand, order)
+                with suppress(Error):
+                    for errand, order in (await self._store.errands()).items():
+                        if self._retries.get(errand, (0, 0))[0] <= time.monotonic():
+                            self._start(errand, order)
                 await asyncio.sleep(FIRST_RETRY_SECONDS)
         finally:
             for task in self._under_way.values():

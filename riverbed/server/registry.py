@@ -5,7 +5,7 @@ import os
 import time
 from collections import deque
 from collections.abc import Awaitable, Callable
-from dataclasses import replace
+from functools import partial
 
 from hushkit.common.console.messages import note, report_error
 from hushkit.common.errors import Error
@@ -16,7 +16,7 @@ from hushkit.riverbed.link.tickets import Claim
 from hushkit.riverbed.server.archive import copy_layer
 from hushkit.riverbed.server.host import Host
 from hushkit.riverbed.server.sandbox.layers import erase
-from hushkit.riverbed.server.store import Record, Seat
+from hushkit.riverbed.server.store import Change, Record, Seat
 from hushkit.riverbed.server.universe import OPEN, Universe
 
 SHARED = "your universe is shared, and Riverbed cannot tell your data from other people's"
@@ -34,29 +34,35 @@ class Registry:
         self._limits = host.settings.limits
         self._created: deque[float] = deque()
         self._live: set[Universe] = set()
-        for universe in [each for each in self.universes.values() if each.in_ram]:
-            self._drop_if_traceless(universe)
-        self._erase_strays()
 
     def universe(self, record: Record) -> Universe:
         return Universe(self.host, record, self._make_room)
 
-    def _erase_strays(self) -> None:
+    async def recover(self) -> None:
         """Finish what a crash cut short: a layer on disk needs a record that says so."""
+        await self._drop_traceless([each for each in self.universes.values() if each.in_ram])
         for path in (self.host.settings.state / "universes").glob("*"):
             universe = self.universes.get(path.name)
             if path.name != OPEN and (not universe or universe.in_ram or universe.record.home):
                 erase(path)
 
-    def _drop_if_traceless(self, universe: Universe) -> None:
+    async def _drop_traceless(self, universes: list[Universe]) -> None:
         """Once a RAM universe has lost its data, its record matters only to `forget`."""
-        if not self.host.store.trails(universe.record.id) and not universe.record.home:
-            self.host.store.delete(universe.record.id)
-            self.remove(universe)
+        async with self.host.store.changing() as change:
+            for universe in universes:
+                if not self.host.store.trails(universe.record.id) and not universe.record.home:
+                    self.remove(change, universe)
 
-    def remove(self, universe: Universe) -> None:
-        universe.erased = True
-        self.universes.pop(universe.record.id, None)
+    def add(self, change: Change, universe: Universe) -> None:
+        change.then(partial(self.universes.setdefault, universe.record.id, universe))
+
+    def remove(self, change: Change, universe: Universe) -> None:
+        def unlist() -> None:
+            universe.erased = True
+            self.universes.pop(universe.record.id, None)
+
+        change.delete(universe.record.id)
+        change.then(unlist)
 
     def seats(self, owner: str) -> list[tuple[Seat, Universe]]:
         return [(seat, self.universes[seat.universe]) for seat in self.host.store.seats(owner)]
@@ -73,28 +79,41 @@ class Registry:
     async def place(
         self, claim: Claim, choose_home: Callable[[Claim], Awaitable[Address | None]]
     ) -> Universe:
+        self._check_not_forgotten(claim)
         seat, universe = self.find(claim)
-        home = None
         if universe is None:
             self.check_room()
-            home = await choose_home(claim)
-            seat, universe = self.find(claim)
-        if claim.hops and self.host.store.is_forgotten(claim):
-            raise RefusedError("the user has since asked to be forgotten", final=True)
-        if universe is None:
-            universe = self._create(claim, home)
-        elif universe.digest != claim.policy.digest:
+            universe = await self._seat(claim, await choose_home(claim))
+        elif self._needs_seat(claim, seat, universe):
+            universe = await self._seat(claim)
+        if universe.digest != claim.policy.digest:
             await self.change(universe, claim)
-            self.host.store.seat(claim, universe.record.id)
-        elif seat is None or self._is_worth_saving(claim, seat, universe):
-            self.host.store.seat(claim, universe.record.id)
+            async with self.host.store.changing() as change:
+                universe.check_current(claim)
+                change.seat(claim, universe.record.id)
         if claim.from_an_app:
-            universe.note_exchange()
+            await universe.note_exchange()
         if universe.claim is None or _freshness(claim) > _freshness(universe.claim):
             universe.claim = claim
         return universe
 
-    def _is_worth_saving(self, claim: Claim, seat: Seat, universe: Universe) -> bool:
+    def _check_not_forgotten(self, claim: Claim) -> None:
+        if claim.hops and self.host.store.is_forgotten(claim):
+            raise RefusedError("the user has since asked to be forgotten", final=True)
+
+    async def _seat(self, claim: Claim, home: Address | None = None) -> Universe:
+        async with self.host.store.changing() as change:
+            self._check_not_forgotten(claim)
+            seat, universe = self.find(claim)
+            universe = universe or self._create(change, claim, home)
+            if self._needs_seat(claim, seat, universe):
+                change.seat(claim, universe.record.id)
+        return universe
+
+    def _needs_seat(self, claim: Claim, seat: Seat | None, universe: Universe) -> bool:
+        """Whether she is new to it, or her stored ticket is worth replacing."""
+        if seat is None or universe.digest != claim.policy.digest:
+            return seat is None
         known = universe.claim
         edited = known is None or (
             known.owner == claim.owner and known.grant.policy != claim.grant.policy
@@ -109,20 +128,18 @@ class Registry:
         if len(self._created) >= self._limits.created_a_minute:
             raise RefusedError("this server is making universes too fast", hint="Wait a minute.")
 
-    def _create(self, claim: Claim, home: Address | None) -> Universe:
+    def _create(self, change: Change, claim: Claim, home: Address | None) -> Universe:
         self.check_room()
+        self._created.append(time.monotonic())
         record = Record(os.urandom(8).hex(), str(claim.policy), claim.grant.revision)
         record.home = str(home) if home else None
-        with self.host.store.transaction():
-            self.host.store.save(record)
-            self.host.store.seat(claim, record.id)
-        self._created.append(time.monotonic())
-        self.universes[record.id] = self.universe(record)
-        return self.universes[record.id]
+        universe = self.universe(record)
+        change.save(record)
+        self.add(change, universe)
+        return universe
 
     def _check_change(self, universe: Universe, claim: Claim) -> None:
-        if universe.erased:
-            raise RefusedError("the universe has just changed", hint="Try again.")
+        universe.check_current()
         if universe.is_shared:
             raise RefusedError(
                 f"your policy cannot change: {SHARED}",
@@ -156,18 +173,28 @@ class Registry:
                 await universe.stop()
             if source != target and source.path.exists():
                 await copy_layer(source, target)
-            # Again, since someone may have joined meanwhile.
-            self._check_change(universe, claim)
-            record = replace(universe.record, policy=str(new), revision=claim.grant.revision)
-            record.tracked = record.tracked and new.tracking == "value"
-            with self.host.store.transaction():
-                self.host.store.save(record)
-                self.host.store.add_errands(claim, self.host.store.trails(record.id))
-            universe.update(record)
-            universe.cut()
+            try:
+                await self._record_change(universe, claim)
+            except Error:
+                if source != target:
+                    await asyncio.to_thread(target.erase)
+                raise
             if source != target:
                 await asyncio.to_thread(source.erase)
-            note(f"universe {record.id} is under a new policy")
+            note(f"universe {universe.record.id} is under a new policy")
+
+    async def _record_change(self, universe: Universe, claim: Claim) -> None:
+        async with self.host.store.changing() as change:
+            # Again, since someone may have joined meanwhile.
+            self._check_change(universe, claim)
+            universe.revise(
+                change,
+                policy=str(claim.policy),
+                revision=claim.grant.revision,
+                tracked=universe.record.tracked and claim.policy.tracking == "value",
+            )
+            change.add_errands(claim, self.host.store.trails(universe.record.id))
+            change.then(universe.cut)
 
     @property
     def live(self) -> set[Universe]:
@@ -219,7 +246,7 @@ class Registry:
                 await asyncio.to_thread(universe.layer.erase)
                 try:
                     if not universe.busy:
-                        self._drop_if_traceless(universe)
+                        await self._drop_traceless([universe])
                 except Error as error:
                     report_error(error)
 

@@ -1,23 +1,27 @@
 """Tell the operator and the policy's owners that a flow was stopped, but not what it was."""
 
 import asyncio
-import json
-import os
 import smtplib
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from datetime import UTC, datetime
 from email.message import EmailMessage
 from email.utils import formatdate, make_msgid
 
 from hushkit.common.console.messages import note, warn
+from hushkit.common.net.address import Address
 from hushkit.riverbed.link.streams import Tasks
+from hushkit.riverbed.policy.hosts import canonical_host
 from hushkit.riverbed.server.settings import Settings
+from hushkit.riverbed.violations import log_violation
 
 # How often a report is made is itself a way to signal, so both are slow.
 LOG_SECONDS = 60
 MAIL_SECONDS = 3600
 MAILS_AN_HOUR = 1000
+
+# Each member's address, with the host name that she knows us by.
+Owners = Callable[[], Awaitable[Iterable[tuple[str, str]]]]
 
 _LETTER = """\
 A web app that holds your data tried something that your Riverbed policy forbids.
@@ -45,10 +49,9 @@ class Reports:
         universe: str,
         sink: str,
         rule: str,
-        owners: Callable[[], Iterable[tuple[str, str]]],
+        owners: Owners,
         source: str | None = None,
     ) -> None:
-        """`owners` gives each member's address, with the host name that she knows us by."""
         now = time.monotonic()
         if now - self._logged.get((universe, sink, rule), -LOG_SECONDS) < LOG_SECONDS:
             return
@@ -64,19 +67,23 @@ class Reports:
         place = f", at {source}" if source else ""
         note(f"violation: universe {universe}: stopped a {sink} under {rule}{place}")
         try:
-            with open(self._settings.state / "violations.log", "a", opener=_private) as log:
-                log.write(json.dumps({"version": 1, **entry}) + "\n")
+            log_violation(self._settings.state, entry)
         except OSError as error:
             warn(f"cannot write violations.log: {error.strerror}")
         if self._settings.mail_relay:
-            self._mailed = {key: at for key, at in self._mailed.items() if now - at < MAIL_SECONDS}
-            letters = {}
-            for address, host in owners():
-                if (address, universe) not in self._mailed and len(self._mailed) < MAILS_AN_HOUR:
-                    self._mailed[address, universe] = now
-                    letters[address] = _LETTER.format(host=host, **entry)
-            if letters:
-                self.tasks.start(asyncio.to_thread(self._send, *self._settings.mail_relay, letters))
+            self.tasks.start(self._mail(self._settings.mail_relay, entry, owners))
+
+    async def _mail(self, relay: Address, entry: dict[str, str], owners: Owners) -> None:
+        addresses, now = await owners(), time.monotonic()
+        self._mailed = {key: at for key, at in self._mailed.items() if now - at < MAIL_SECONDS}
+        letters = {}
+        for address, host in addresses:
+            key = (address, entry["universe"])
+            if key not in self._mailed and len(self._mailed) < MAILS_AN_HOUR:
+                self._mailed[key] = now
+                letters[address] = _LETTER.format(host=_only_a_name(host), **entry)
+        if letters:
+            await asyncio.to_thread(self._send, *relay, letters)
 
     def _send(self, host: str, port: int, letters: dict[str, str]) -> None:
         try:
@@ -100,5 +107,9 @@ class Reports:
         return message
 
 
-def _private(path: str, flags: int) -> int:
-    return os.open(path, flags, 0o600)
+def _only_a_name(host: str) -> str:
+    """Whoever signs a policy chooses both this and the address that we write to."""
+    try:
+        return canonical_host(host)
+    except ValueError:
+        return "(no valid host name)"

@@ -1,9 +1,11 @@
 """What a server must remember about its universes, in SQLite. It holds no app's data."""
 
+import asyncio
 import sqlite3
 import time
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager
 from dataclasses import astuple, dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,6 +15,7 @@ import msgspec
 from hushkit.common.errors import Error, UsageError
 from hushkit.riverbed.link.dialer import Target
 from hushkit.riverbed.link.messages import Service, Ticket
+from hushkit.riverbed.link.streams import Tasks
 from hushkit.riverbed.link.tickets import GRANT_SECONDS, Claim
 
 VERSION = 1
@@ -40,6 +43,14 @@ CREATE TABLE forgotten (owner TEXT, site TEXT, issued REAL NOT NULL, PRIMARY KEY
 PRAGMA user_version = {VERSION};
 COMMIT;
 """
+_INDEXED = {
+    "universes": "*",
+    "seats": "owner, site, universe, since, issued, x''",
+    "hops": "*",
+    "forgotten": "*",
+}
+
+_Statement = tuple[str, tuple[object, ...]]
 
 
 @dataclass
@@ -94,59 +105,32 @@ def _claim(ticket: bytes) -> Claim:
     return Claim.of(msgspec.msgpack.decode(ticket, type=Ticket))
 
 
-class Store:
-    def __init__(self, path: Path) -> None:
-        path.touch(0o600)
-        self._database = sqlite3.connect(path, isolation_level=None)
-        try:
-            (version,) = self._database.execute("PRAGMA user_version").fetchone()
-            self._database.executescript("PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON;")
-            self._database.execute("PRAGMA journal_mode = TRUNCATE")
-            if version == 0:
-                self._database.executescript(_SCHEMA)
-        except sqlite3.Error as error:
-            raise UsageError(f"cannot open {path}: {error}") from None
-        if version > VERSION:
-            raise UsageError(f"{path} was written by a newer Hushkit", hint="Upgrade Hushkit.")
+class Change:
+    """The statements of one transaction, and what is to follow them in memory."""
 
-    def close(self) -> None:
-        self._database.close()
+    def __init__(self) -> None:
+        self.statements: list[_Statement] = []
+        self.effects: list[Callable[[], object]] = []
 
-    def _run(self, statement: str, *values: object) -> list[Any]:
-        try:
-            return self._database.execute(statement, values).fetchall()
-        except sqlite3.OperationalError as error:
-            raise Error(f"the server cannot keep its records: {error}") from None
+    def _add(self, statement: str, *values: object) -> None:
+        self.statements.append((statement, values))
 
-    @contextmanager
-    def transaction(self) -> Iterator[None]:
-        """Nothing may be awaited inside."""
-        self._run("BEGIN")
-        try:
-            yield
-            self._run("COMMIT")
-        finally:
-            self._database.rollback()
-
-    def records(self) -> list[Record]:
-        return [Record(*row) for row in self._run("SELECT * FROM universes ORDER BY rowid")]
+    def then(self, effect: Callable[[], object]) -> None:
+        """Call `effect` once the change is durable, before any task can read it."""
+        self.effects.append(effect)
 
     def save(self, record: Record) -> None:
-        self._run(
+        self._add(
             "INSERT INTO universes VALUES (?1, ?2, ?3, ?4, ?5, ?6) ON CONFLICT (id) DO UPDATE SET "
             "policy = ?2, revision = ?3, exchanged = ?4, tracked = ?5, home = ?6",
             *astuple(record),
         )
 
     def delete(self, universe: str) -> None:
-        self._run("DELETE FROM universes WHERE id = ?", universe)
-
-    def seats(self, owner: str) -> list[Seat]:
-        rows = self._run("SELECT site, universe, since, issued FROM seats WHERE owner = ?", owner)
-        return [Seat(*row) for row in rows]
+        self._add("DELETE FROM universes WHERE id = ?", universe)
 
     def seat(self, claim: Claim, universe: str, *, since: float | None = None) -> None:
-        self._run(
+        self._add(
             "INSERT INTO seats VALUES (?1, ?2, ?3, ?6, ?4, ?5) ON CONFLICT (owner, site) DO UPDATE "
             "SET universe = ?3, issued = ?4, ticket = ?5",
             *(claim.owner, claim.site, universe, claim.grant.issued),
@@ -154,39 +138,19 @@ class Store:
             claim.grant.issued if since is None else since,
         )
 
-    def member_count(self, universe: str) -> int:
-        rows = self._run("SELECT count(DISTINCT owner) FROM seats WHERE universe = ?", universe)
-        return int(rows[0][0])
-
-    def claims(self, universe: str) -> Iterator[Claim]:
-        """Each seat's stored claim, the newest first."""
-        rows = self._run(
-            "SELECT ticket FROM seats WHERE universe = ? ORDER BY issued DESC", universe
-        )
-        return (_claim(ticket) for (ticket,) in rows)
-
     def add_trail(self, universe: str, trail: Trail) -> None:
-        self._run("INSERT OR IGNORE INTO hops VALUES (?, ?, ?, ?, ?, ?)", universe, *trail)
-
-    def trails(self, universe: str) -> list[Trail]:
-        return [
-            Trail(*row[1:]) for row in self._run("SELECT * FROM hops WHERE universe = ?", universe)
-        ]
+        self._add("INSERT OR IGNORE INTO hops VALUES (?, ?, ?, ?, ?, ?)", universe, *trail)
 
     def add_errands(self, order: Claim, trails: Iterable[Trail]) -> None:
         for trail in trails:
-            self._run(
+            self._add(
                 "INSERT OR REPLACE INTO errands VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
                 *(order.owner, order.grant.purpose, *trail, msgspec.msgpack.encode(order.ticket)),
             )
 
-    def errands(self) -> dict[Errand, Claim]:
-        rows = self._run("SELECT * FROM errands")
-        return {Errand(row[0], row[1], Trail(*row[2:7])): _claim(row[7]) for row in rows}
-
     def drop_errand(self, errand: Errand, order: Claim) -> None:
         """Unless a newer order has taken its place."""
-        self._run(
+        self._add(
             "DELETE FROM errands WHERE (owner, purpose, host, port, protocol, name, digest, ticket)"
             " = (?, ?, ?, ?, ?, ?, ?, ?)",
             *(errand.owner, errand.purpose, *errand.trail, msgspec.msgpack.encode(order.ticket)),
@@ -194,17 +158,113 @@ class Store:
 
     def note_forgotten(self, order: Claim) -> None:
         """Kept until every older grant has expired, so that none can bring the data back."""
-        self._run("DELETE FROM forgotten WHERE issued < ?", time.time() - GRANT_SECONDS)
-        self._run(
+        self._add("DELETE FROM forgotten WHERE issued < ?", time.time() - GRANT_SECONDS)
+        self._add(
             "INSERT INTO forgotten VALUES (?1, ?2, ?3) ON CONFLICT (owner, site) DO UPDATE "
             "SET issued = max(issued, ?3)",
             *(order.owner, order.grant.site, order.grant.issued),
         )
 
+
+class Store:
+    """One thread uses the file. Requests read an index in memory, which has all but tickets."""
+
+    def __init__(self, path: Path) -> None:
+        path.touch(0o600)
+        self._file = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
+        self._index = sqlite3.connect(":memory:", isolation_level=None)
+        self._index.executescript(f"PRAGMA foreign_keys = ON; {_SCHEMA}")
+        try:
+            (version,) = self._file.execute("PRAGMA user_version").fetchone()
+            if version > VERSION:
+                raise UsageError(f"{path} was written by a newer Hushkit", hint="Upgrade Hushkit.")
+            self._file.executescript("PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON;")
+            self._file.execute("PRAGMA journal_mode = TRUNCATE")
+            if version == 0:
+                self._file.executescript(_SCHEMA)
+            for table, columns in _INDEXED.items():
+                for row in self._file.execute(f"SELECT {columns} FROM {table} ORDER BY rowid"):
+                    marks = ", ".join("?" * len(row))
+                    self._index.execute(f"INSERT INTO {table} VALUES ({marks})", row)
+        except sqlite3.Error as error:
+            raise UsageError(f"cannot open {path}: {error}") from None
+        self._thread = ThreadPoolExecutor(1)
+        self._turn = asyncio.Lock()
+        self._commits = Tasks()
+
+    async def close(self) -> None:
+        async with self._turn:
+            self._thread.shutdown()
+            self._file.close()
+            self._index.close()
+
+    @asynccontextmanager
+    async def changing(self) -> AsyncIterator[Change]:
+        """Nothing else changes during the block, and its change is durable after it."""
+        await self._turn.acquire()
+        change = Change()
+        try:
+            yield change
+        except BaseException:
+            self._turn.release()
+            raise
+        # Shielded, or a cancellation would leave memory behind the file.
+        await asyncio.shield(self._commits.start(self._commit(change)))
+
+    async def _commit(self, change: Change) -> None:
+        try:
+            if change.statements:
+                await self._on_file([("BEGIN", ()), *change.statements, ("COMMIT", ())])
+            for statement, values in change.statements:
+                self._read(statement, *(b"" if isinstance(v, bytes) else v for v in values))
+            for effect in change.effects:
+                effect()
+        finally:
+            self._turn.release()
+
+    async def _on_file(self, statements: list[_Statement]) -> list[Any]:
+        """Return the rows of the last statement."""
+
+        def run() -> list[Any]:
+            try:
+                return [self._file.execute(*each).fetchall() for each in statements][-1]
+            except sqlite3.Error as error:
+                self._file.rollback()
+                raise Error(f"the server cannot keep its records: {error}") from None
+
+        return await asyncio.get_running_loop().run_in_executor(self._thread, run)
+
+    def _read(self, statement: str, *values: object) -> list[Any]:
+        return self._index.execute(statement, values).fetchall()
+
+    def records(self) -> list[Record]:
+        return [Record(*row) for row in self._read("SELECT * FROM universes ORDER BY rowid")]
+
+    def seats(self, owner: str) -> list[Seat]:
+        rows = self._read("SELECT site, universe, since, issued FROM seats WHERE owner = ?", owner)
+        return [Seat(*row) for row in rows]
+
+    def member_count(self, universe: str) -> int:
+        rows = self._read("SELECT count(DISTINCT owner) FROM seats WHERE universe = ?", universe)
+        return int(rows[0][0])
+
+    def trails(self, universe: str) -> list[Trail]:
+        rows = self._read("SELECT * FROM hops WHERE universe = ?", universe)
+        return [Trail(*row[1:]) for row in rows]
+
     def is_forgotten(self, claim: Claim) -> bool:
         return bool(
-            self._run(
+            self._read(
                 "SELECT 1 FROM forgotten WHERE owner = ? AND site = ? AND issued >= ?",
                 *(claim.owner, claim.grant.site, claim.grant.issued),
             )
         )
+
+    async def claims(self, universe: str) -> Iterable[Claim]:
+        """Each seat's stored claim, the newest first."""
+        query = "SELECT ticket FROM seats WHERE universe = ? ORDER BY issued DESC"
+        return (_claim(ticket) for (ticket,) in await self._on_file([(query, (universe,))]))
+
+    async def errands(self) -> dict[Errand, Claim]:
+        rows = await self._on_file([("SELECT * FROM errands", ())])
+        return {Errand(row[0], row[1], Trail(*row[2:7])): _claim(row[7]) for row in rows}

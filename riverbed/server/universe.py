@@ -7,7 +7,8 @@ import time
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
+from typing import Any
 
 from hushkit.common.console.messages import note, warn
 from hushkit.common.errors import Error
@@ -21,7 +22,7 @@ from hushkit.riverbed.server.broker import Broker
 from hushkit.riverbed.server.host import Host
 from hushkit.riverbed.server.sandbox.control import Sandbox
 from hushkit.riverbed.server.sandbox.layers import Layer
-from hushkit.riverbed.server.store import Record, Trail
+from hushkit.riverbed.server.store import Change, Record, Trail
 from hushkit.riverbed.server.values import EXTRA_START_SECONDS, ValueTracking, can_track, outline
 from hushkit.riverbed.tracking.launch import CLEAN_MARK, Flow
 
@@ -85,10 +86,24 @@ class Universe:
         self.record = record
         self.__dict__.pop("policy", None)
 
-    def note_exchange(self) -> None:
-        if not self.record.exchanged:
-            self._host.store.save(replace(self.record, exchanged=True))
-            self.record.exchanged = True
+    def revise(self, change: Change, **fields: Any) -> None:
+        self.check_current()
+        record = replace(self.record, **fields)
+        change.save(record)
+        change.then(partial(self.update, record))
+
+    def check_current(self, claim: Claim | None = None) -> None:
+        if self.erased or (claim and claim.policy.digest != self.digest):
+            raise RefusedError("the universe has just changed", hint="Try again.")
+
+    async def note_exchange(self, trail: Trail | None = None) -> None:
+        """Record durably that data is traded with another server; and where it goes, if it does."""
+        store = self._host.store
+        if not self.record.exchanged or (trail and trail not in store.trails(self.record.id)):
+            async with store.changing() as change:
+                self.revise(change, exchanged=True)
+                if trail:
+                    change.add_trail(self.record.id, trail)
 
     @contextmanager
     def _in_use(self) -> Iterator[None]:
@@ -104,8 +119,7 @@ class Universe:
         app = self._host.settings.app
         with self._in_use():
             async with self.turn:
-                if self.erased or (claim and claim.policy.digest != self.digest):
-                    raise RefusedError("the universe has just changed", hint="Try again.")
+                self.check_current(claim)
                 if claim and self.record.home:
                     trail = trail_to(Address.parse(self.record.home), claim)
                     return await self._channel(claim, trail, claim.policy, service)
@@ -114,7 +128,7 @@ class Universe:
                     raise RefusedError("this server's app takes no mail", final=True)
                 sandbox = await self._running()
                 if claim and not self._entered:
-                    self.layer.mark(ENTERED)
+                    await asyncio.to_thread(self.layer.mark, ENTERED)
                     self._entered = True
                     self._broker.cut()
                 try:
@@ -168,7 +182,7 @@ class Universe:
         self._broker = Broker(self)
         command = [str(host.view.interpreter.executable), *app.command[1:]]
         environment, seconds = host.view.environment, host.settings.limits.start_timeout
-        values = self._values = self._value_tracking()
+        values = self._values = await self._value_tracking()
         if values:
             command, environment = values.command, environment | values.environment
             seconds += EXTRA_START_SECONDS
@@ -207,13 +221,13 @@ class Universe:
                 )
                 return
 
-    def _value_tracking(self) -> ValueTracking | None:
+    async def _value_tracking(self) -> ValueTracking | None:
         """Files written without the runtime bear no taint, so it cannot come in later."""
         wanted = self.policy is not None and can_track(self._host, self.policy)
         tracked = wanted and (self.record.tracked or not self._entered)
         if tracked != self.record.tracked:
-            self._host.store.save(replace(self.record, tracked=tracked))
-            self.record.tracked = tracked
+            async with self._host.store.changing() as change:
+                self.revise(change, tracked=tracked)
         if wanted and not tracked:
             until = "--state is new" if self._host.settings.reveal else "its user runs `forget`"
             note(
@@ -337,13 +351,12 @@ class Universe:
         if self._host.settings.reveal:
             note(f"refused {sink}: {detail}")
 
-    def _owners(self) -> Iterator[tuple[str, str]]:
-        for claim in self._host.store.claims(self.record.id):
-            if claim.policy.email:
-                yield claim.policy.email, claim.host
+    async def _owners(self) -> Iterator[tuple[str, str]]:
+        claims = await self._host.store.claims(self.record.id)
+        return ((claim.policy.email, claim.host) for claim in claims if claim.policy.email)
 
     async def next_hop(self, host: str, port: int, protocol: Service) -> Stream:
-        claim = self.delegation()
+        claim = await self.delegation()
         onward = claim.policy.at(host, port)
         if onward is None:
             raise RefusedError("the policy has just changed")
@@ -352,9 +365,9 @@ class Universe:
             claim, Trail(host, port, protocol, "", onward.digest), onward, protocol
         )
 
-    def delegation(self) -> Claim:
+    async def delegation(self) -> Claim:
         if self.claim is None or self.claim.policy.digest != self.digest:
-            stored = self._host.store.claims(self.record.id)
+            stored = await self._host.store.claims(self.record.id)
             self.claim = next((each for each in stored if each.policy.digest == self.digest), None)
         if self.claim is None:
             raise RefusedError("its user has not visited since she changed her policy")
@@ -368,8 +381,7 @@ class Universe:
         try:
             permit = self._host.pass_on(claim, trail, link)
             # Durable before the first byte, so that `forget` can follow the data.
-            self._host.store.add_trail(self.record.id, trail)
-            self.note_exchange()
+            await self.note_exchange(trail)
         except BaseException:
             dialer.release(link)
             raise

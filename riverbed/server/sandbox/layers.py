@@ -4,9 +4,12 @@ app/ is the overlay's upper folder; tmp/, var/ and home/ are mounted as they are
 nothing else in it.
 """
 
+import errno
 import os
 import shutil
 import stat
+import subprocess
+import sys
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -37,6 +40,7 @@ class Layer:
         """Marks lie beside the data they describe, so they move and vanish with it."""
         (self.path / mark).touch()
         sync_directory(self.path)
+        sync_directory(self.path.parent)
 
     def log(self, text: bytes) -> None:
         output = self.path / "output.log"
@@ -46,11 +50,18 @@ class Layer:
                 output.replace(self.path / "output.log.1")
 
     def size(self) -> int:
-        total = 0
-        for folder, folders, files in os.walk(self.path):
-            for name in (*folders, *files):
-                with suppress(OSError):
-                    total += max(os.lstat(f"{folder}/{name}").st_blocks * 512, _SMALLEST_ENTRY)
+        total, folders = 0, [str(self.path)]
+        while folders:
+            try:
+                with os.scandir(folders.pop()) as entries:
+                    for entry in entries:
+                        with suppress(FileNotFoundError):
+                            status = entry.stat(follow_symlinks=False)
+                            total += max(status.st_blocks * 512, _SMALLEST_ENTRY)
+                            folders += [entry.path] * stat.S_ISDIR(status.st_mode)
+            except OSError as error:
+                if error.errno == errno.ENAMETOOLONG:
+                    return sys.maxsize  # too deep to measure, so it could be any size
         return total
 
     def erase(self) -> None:
@@ -61,9 +72,11 @@ def erase(path: Path) -> None:
     """Remove a tree, even where the app or the overlay left folders without permissions."""
     if not path.exists():
         return
-    for folder, folders, _ in os.walk(path):
-        for name in folders:
-            mode = os.lstat(f"{folder}/{name}").st_mode
-            if stat.S_ISDIR(mode) and mode & 0o700 != 0o700:
-                os.chmod(f"{folder}/{name}", 0o700)
-    shutil.rmtree(path)
+    try:
+        shutil.rmtree(path)
+    except (OSError, RecursionError):
+        # These go to any depth, and follow no link below `path`.
+        for command in (["chmod", "-R", "u+rwX"], ["rm", "-rf"]):
+            subprocess.run([*command, "--", path], stderr=subprocess.DEVNULL)
+        if path.exists():
+            raise OSError(errno.EIO, "a universe's files could not be erased") from None

@@ -1,9 +1,20 @@
 """What the first release stored must open in every later one. The keys here guard nothing."""
 
+import os
 from pathlib import Path
 
-from hushkit.riverbed import load_policy
+from msgspec.structs import replace
+
+from hushkit.riverbed import load_policy, load_violations
 from hushkit.riverbed.attestation.updates import load_update
+from hushkit.riverbed.attestation.verifier import Verifier
+from hushkit.riverbed.client.visits import Visits
+from hushkit.riverbed.link.tickets import verify
+from hushkit.riverbed.link.wire import Channel, Link
+from hushkit.riverbed.server.archive import unpack
+from hushkit.riverbed.server.sandbox.layers import Layer
+from tests.compatibility.riverbed.link_sample import SERVER_KEY, TLS_KEY, frames, recorded
+from tests.fuzz.targets.riverbed._streams import Memory
 from tests.riverbed.harness import STORED, Proxy, Server, copy_of
 
 SAMPLES = Path(__file__).parent / "fixtures"
@@ -26,3 +37,44 @@ def test_a_user_finds_her_universe_on_the_same_tpm(tmp_path):
         alice = proxy.user(server, STORED, name="alice")
         assert alice.call("read", path="note") == "stored by the first release"
         assert alice.call("read", path="~/note") == "at home"
+
+
+async def test_every_frame_of_a_link_is_read_and_written_as_before():
+    wire = Memory(b"".join(frames()))
+    link = Link(wire, TLS_KEY)
+    for _ in range(13):
+        link.tell(await link.hear())
+    channel = Channel(link)
+    while data := await channel.read():
+        channel.send(data)
+    channel.finish()
+    channel.close()
+    assert wire.sent == b"".join(frames())
+
+
+def test_a_quote_and_a_delegation_still_verify():
+    heard = recorded()
+    verifier = Verifier(heard["Credentials"], TLS_KEY, wants_processes=False)
+    verifier.challenge = heard["Challenge"]
+    report = verifier.check(replace(heard["Evidence"], secret=verifier._secret))
+    assert report.stack == {"11" * 32, "22" * 32}
+    claim = verify(heard["Enter"].permit, SERVER_KEY, TLS_KEY)
+    assert (claim.policy.user_id, claim.host) == ("alice", "y.example")
+
+
+async def test_a_universe_on_the_move_is_unpacked(tmp_path):
+    layer = Layer(tmp_path / "layer")
+    await unpack(Memory((SAMPLES / "archive-1").read_bytes()), layer, 1 << 20)
+    assert (layer.path / "app/link").read_text() == "moved"
+    assert os.getxattr(layer.path / "app/note", "user.note") == b"tainted"
+    assert layer.has("entered")
+
+
+def test_the_log_of_violations_and_the_visited_hosts_are_read():
+    first, second = load_violations(SAMPLES / "reports-1")
+    assert (first["rule"], second["source"]) == ("ALLOW-TO-NETWORK", "app.py:12")
+    visited = Visits(SAMPLES / "visits-1").of("example.com")
+    assert [(str(each), each.protocol) for each in visited] == [
+        ("www.example.com:443", "http"),
+        ("example.com:25", "smtp"),
+    ]
