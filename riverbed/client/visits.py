@@ -3,7 +3,7 @@
 from pathlib import Path
 from urllib.parse import quote, unquote
 
-from hushkit.common.host.files import private_directory, write_atomically
+from hushkit.common.host.files import private_directory, sync_directory
 from hushkit.riverbed.link.dialer import Target
 
 
@@ -19,7 +19,8 @@ class Visits:
     def add(self, site: str, target: Target) -> None:
         if not (path := self._path(site, target)).exists():
             private_directory(path.parent)
-            write_atomically(path, b"")
+            path.touch()
+            sync_directory(path.parent)
 
     def remove(self, site: str, target: Target) -> None:
         self._path(site, target).unlink(missing_ok=True)

@@ -4,7 +4,7 @@ import hashlib
 import os
 import time
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
 
 import msgspec
@@ -13,7 +13,7 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 
 from hushkit.common.errors import UsageError
-from hushkit.common.host.files import private_directory, sync_directory, write_atomically
+from hushkit.common.host.files import private_directory, sync_directory
 from hushkit.riverbed.link.messages import MAX_HOPS, Grant, Hop, Pass, RefusedError, Signed, Ticket
 from hushkit.riverbed.policy.model import Policy
 from hushkit.riverbed.policy.parser import parse_policy
@@ -33,14 +33,17 @@ def load_key(path: Path) -> Ed25519PrivateKey:
             serialization.NoEncryption(),
         )
         draft = private_directory(path.parent) / f".{os.urandom(8).hex()}.partial"
-        write_atomically(draft, pem, secret=True)
         try:
+            with open(draft, "xb", opener=partial(os.open, mode=0o600)) as stream:
+                stream.write(pem)
+                stream.flush()
+                os.fsync(stream.fileno())
             # A link, unlike a rename, cannot replace a key that another process just made.
             os.link(draft, path)
         except FileExistsError:
             pass
         finally:
-            draft.unlink()
+            draft.unlink(missing_ok=True)
         sync_directory(path.parent)
     try:
         key = serialization.load_pem_private_key(path.read_bytes(), password=None)

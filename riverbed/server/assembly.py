@@ -7,7 +7,7 @@ import os
 import resource
 import socket
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, closing
 from functools import partial
 from pathlib import Path
 
@@ -56,7 +56,7 @@ async def running_server(
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     async with AsyncExitStack() as stack:
         scratch = stack.enter_context(holding(settings.state))
-        backend = _backend(settings, scratch)
+        backend = stack.enter_context(closing(_backend(settings, scratch)))
         view = View(settings, scratch, backend.user)
         if view.folder.stat().st_uid != os.geteuid():
             warn(f"{view.folder} belongs to another account, so the app cannot change its files")

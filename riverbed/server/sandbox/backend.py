@@ -23,6 +23,8 @@ class Backend(Protocol):
 
     async def launch(self, view: View, mounts: list[Mount], layer: Layer) -> Container: ...
 
+    def close(self) -> None: ...
+
 
 async def process_end(process: int) -> None:
     loop, ended = asyncio.get_running_loop(), asyncio.Event()

@@ -1,13 +1,15 @@
 """Universes on bubblewrap."""
 
 import asyncio
+import os
 import subprocess
+from contextlib import suppress
 from pathlib import Path
 
 from hushkit.common.host.requirements import require_program
 from hushkit.riverbed.server.sandbox.backend import process_end
 from hushkit.riverbed.server.sandbox.layers import WORK, Layer
-from hushkit.riverbed.server.sandbox.view import INSIDE, PYTHON, Kind, Mount, View
+from hushkit.riverbed.server.sandbox.view import PYTHON, Kind, Mount, View, frozen_script
 
 
 class Bubblewrap:
@@ -18,6 +20,11 @@ class Bubblewrap:
         self.programs = [Path(require_program("bwrap"))]
         self._points = scratch / "overlays"
         self._memory_limit = memory_limit
+        self._stage = frozen_script("stage.py", scratch)
+        self._spare = _start_stage(self._stage)
+
+    def close(self) -> None:
+        self._spare.communicate()
 
     async def launch(self, view: View, mounts: list[Mount], layer: Layer) -> "_Process":
         overlays: list[str | Path] = []
@@ -40,18 +47,28 @@ class Bubblewrap:
             writable = kind in (Kind.WRITABLE, Kind.COPY_ON_WRITE)
             options += ["--bind" if writable else "--ro-bind", source, target]
         options += ["--remount-ro", "/dev", "--remount-ro", "/"]
-        stage = [PYTHON, "-I", "-S", "-B", INSIDE / "stage.py", *overlays]
-        # Popen, since uvloop's own way forks this whole process.
-        process = subprocess.Popen(
-            [*stage, "--", self.programs[0], *options, "--", *view.init_command()],
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.PIPE,
-            env={},
-            cwd="/",
-            process_group=0,
-        )
-        return _Process(process)
+        arguments = [*overlays, "--", self.programs[0], *options, "--", *view.init_command()]
+        stage = self._spare if self._spare.poll() is None else _start_stage(self._stage)
+        self._spare = _start_stage(self._stage)
+        orders, stage.stdin = stage.stdin, None
+        if orders:
+            with suppress(BrokenPipeError), orders:
+                orders.write(b"".join(os.fsencode(word) + b"\0" for word in [*arguments, "end"]))
+        return _Process(stage)
+
+
+def _start_stage(script: Path) -> subprocess.Popen[bytes]:
+    """One is always started ahead, so that no user waits for its interpreter."""
+    # Popen, since uvloop's own way forks this whole process.
+    return subprocess.Popen(
+        [PYTHON, "-I", "-S", "-B", script],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.PIPE,
+        env={},
+        cwd="/",
+        process_group=0,
+    )
 
 
 class _Process:

@@ -43,6 +43,9 @@ class Docker:
                 hint="Start it or set DOCKER_HOST; or use --backend bubblewrap.",
             ) from None
 
+    def close(self) -> None:
+        self._engine.close()
+
     @property
     def _filter(self) -> str:
         return f"{_LABEL}={self._label}"

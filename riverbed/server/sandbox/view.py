@@ -2,6 +2,7 @@
 
 import glob
 import os
+import py_compile
 import shutil
 import sys
 from collections.abc import Iterable, Iterator
@@ -17,7 +18,7 @@ from hushkit.riverbed.server.sandbox.interpreter import Interpreter
 from hushkit.riverbed.server.sandbox.layers import HOME, WRITABLE, Layer
 from hushkit.riverbed.server.settings import Settings
 
-INSIDE = Path(__file__).resolve().parent / "inside"
+_INSIDE = Path(__file__).resolve().parent / "inside"
 CONTROL = Path("/.riverbed/control")
 PYTHON = Path(sys.executable).resolve()
 
@@ -47,6 +48,14 @@ class Mount(NamedTuple):
     target: Path
 
 
+def frozen_script(name: str, scratch: Path) -> Path:
+    """A script of `inside/` as it is now, when it is measured, and compiled only this once."""
+    # Python knows bytecode by its first bytes, under any name.
+    path = scratch / "inside" / name
+    py_compile.compile(str(_INSIDE / name), str(path), name, doraise=True)
+    return path
+
+
 class View:
     def __init__(self, settings: Settings, scratch: Path, user: tuple[int, int]) -> None:
         app = settings.app
@@ -55,6 +64,7 @@ class View:
         self.empty.mkdir()
         self._blank = scratch / "blank"
         self._blank.touch()
+        self._init = frozen_script("init.py", scratch)
         self.interpreter = Interpreter.probe(app.command, self.folder, app.environment)
         private = (settings.state, settings.tls_key, settings.cluster_key, *settings.env_files)
         self._private = [path.resolve() for path in (*private, scratch) if path]
@@ -132,7 +142,7 @@ class View:
                 if path.is_relative_to(mount.source) and path.exists()
             ),
             Mount(Kind.READ_ONLY, self._etc, Path("/etc")),
-            Mount(Kind.READ_ONLY, INSIDE, Path(UNIVERSE_INIT).parent),
+            Mount(Kind.READ_ONLY, self._init.parent, Path(UNIVERSE_INIT).parent),
             Mount(Kind.READ_ONLY, control, CONTROL),
             *extra,
         ]

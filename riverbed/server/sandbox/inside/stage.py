@@ -1,8 +1,8 @@
 """Prepare a universe's namespaces, then become bubblewrap.
 
-Usage: stage.py OVERLAY... -- BWRAP_COMMAND..., with each overlay as four
-arguments: the lower folder, the mount point, and an upper and a work folder (or an empty
-folder and nothing, for a read-only one). bubblewrap mounts overlays only since 0.11.
+Standard input gives OVERLAY... -- BWRAP_COMMAND... end, with a NUL after each word. An overlay is
+four words: the lower folder, the mount point, and an upper and a work folder (or an empty folder
+and nothing, for a read-only one). bubblewrap mounts overlays only since 0.11.
 """
 
 import _socket
@@ -71,12 +71,16 @@ def _mount_overlay(lower: str, point: str, second: str, work: str) -> None:
 
 
 def main() -> None:
-    divide = sys.argv.index("--")
+    words = os.fsdecode(sys.stdin.buffer.read()).split("\0")
+    if words[-2:] != ["end", ""]:
+        return  # the server has ended, and half a command must not run
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     _leave_terminal()
     _enter_namespaces()
-    for start in range(1, divide, 4):
-        _mount_overlay(*sys.argv[start : start + 4])
-    os.execv(sys.argv[divide + 1], sys.argv[divide + 1 :])
+    divide = words.index("--")
+    for start in range(0, divide, 4):
+        _mount_overlay(*words[start : start + 4])
+    os.execv(words[divide + 1], words[divide + 1 : -2])
 
 
 if __name__ == "__main__":
