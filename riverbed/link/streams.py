@@ -55,7 +55,8 @@ class Source(ABC):
 
     async def peek(self, size: int) -> bytes:
         """Return the next `size` bytes without taking them; fewer only at the end."""
-        await self._fill(size)
+        if len(self._unread) < size:
+            await self._fill(size)
         return bytes(self._unread[:size])
 
     async def _fill(self, size: int) -> None:
@@ -63,9 +64,10 @@ class Source(ABC):
             self._unread += data
 
     async def read_exactly(self, size: int, *, skip: int = 0) -> bytes:
-        await self._fill(skip + size)
         if len(self._unread) < skip + size:
-            raise ConnectionResetError("the connection ended early")
+            await self._fill(skip + size)
+            if len(self._unread) < skip + size:
+                raise ConnectionResetError("the connection ended early")
         return self._take(skip, skip + size)
 
     async def read_until(self, *ends: bytes, limit: int) -> bytes:
@@ -186,7 +188,8 @@ class SocketStream(Stream, asyncio.Protocol):
             self._transport.write(data)
 
     async def drain(self) -> None:
-        await self._writable.wait()
+        if not self._writable.is_set():
+            await self._writable.wait()
         if self._transport.is_closing():
             raise ConnectionResetError("the connection was cut")
 

@@ -27,8 +27,8 @@ SMTP_VERB = "RIVERBED"
 MAX_MESSAGE_BYTES = 32 << 20
 _MAX_DATA_BYTES = 1 << 18
 _HEADER = struct.Struct(">BI")
-# Four whole TLS records: small enough that the peer opens one frame while we seal the next.
-_SENT_DATA_BYTES = (1 << 16) - _HEADER.size
+# Eight whole TLS records: small enough that the peer opens one frame while we seal the next.
+_SENT_DATA_BYTES = (1 << 17) - _HEADER.size
 
 _decoder = msgspec.msgpack.Decoder(
     evidence.Hello

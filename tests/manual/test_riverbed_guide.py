@@ -8,7 +8,6 @@ import subprocess
 from types import SimpleNamespace
 
 from hushkit.common.host.children import Child
-from hushkit.common.host.requirements import require_program
 from hushkit.riverbed import load_policy, parse_policy
 from tests.riverbed.harness import (
     PROBE,
@@ -18,22 +17,12 @@ from tests.riverbed.harness import (
     copy_of,
     files_holding,
     free_port,
-    is_listening,
     session,
 )
 from tests.support.manual import Page
 from tests.support.waiting import wait_until
 
 SITE = "site.localhost"
-NGINX = """
-daemon off; master_process off; pid nginx.pid; events {{}}
-http {{
-    access_log off;
-    client_body_temp_path .; proxy_temp_path .; fastcgi_temp_path .;
-    uwsgi_temp_path .; scgi_temp_path .;
-    {}
-}}
-"""
 
 
 def test_the_guide(tmp_path):
@@ -114,25 +103,6 @@ def renew_the_certificate(page, server, port):
     server.process.send_signal(signal.SIGHUP)
     renewed = (page.folder / "chain.pem").read_text()
     wait_until(lambda: ssl.get_server_certificate(("127.0.0.1", port)) == renewed)
-
-
-def through_nginx(page, alice, port):
-    front = free_port()
-    ports = {"listen 443": f"listen 127.0.0.1:{front}", ":7401": f":{port}"}
-    (page.folder / "nginx.conf").write_text(NGINX.format(page.take("proxy_pass", replace=ports)))
-    nginx = [require_program("nginx"), "-e", "stderr", "-p", page.folder, "-c", "nginx.conf"]
-    there = User(alice.proxy, "alice", SITE, front)
-    with Child(nginx, name="nginx"):
-        wait_until(lambda: is_listening(front))
-        assert there.call("read", path="work/note") == SECRET
-        large = "x" * (3 << 20)  # over nginx's own limit on a body, which it never sees
-        there.call("remember", value=large)
-        assert there.call("recall") == large
-        visitor = session()
-        visitor.verify = str(page.folder / "ca.pem")
-        assert visitor.get(f"https://127.0.0.1:{front}/healthz").text == "ok\n"
-        assert visitor.post(f"https://127.0.0.1:{front}/recall", "{}").json() is None
-    (page.folder.parent / f"policies/.riverbed/visited/{SITE}/http,{front}/{SITE}").unlink()
 
 
 def back_up_and_restore(page, state):
