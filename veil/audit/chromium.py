@@ -1,7 +1,7 @@
 """Chromium, through Selenium and a chromedriver that we supervise."""
 
 import os
-import re
+import socket
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -26,15 +26,26 @@ from hushkit.veil.audit.browser import (
     wait_for,
 )
 
-_FLAGS = (
-    "--headless",
-    f"--window-size={WINDOW[0]},{WINDOW[1]}",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-    "--no-first-run",
-    "--enable-unsafe-swiftshader",
-)
+
+def launch_flags(profile: Path | str, size: tuple[int, int] = WINDOW) -> list[str]:
+    """For a headless Chromium that fetches nothing of its own accord."""
+    return [
+        "--headless",
+        "--disable-background-networking",
+        "--disable-component-update",
+        "--disable-sync",
+        "--no-first-run",
+        f"--user-data-dir={profile}",
+        f"--window-size={size[0]},{size[1]}",
+        # Chromium refuses to start as root with its sandbox.
+        *(["--no-sandbox"] if os.geteuid() == 0 else []),
+    ]
+
+
+def _free_port() -> int:
+    """Given port 0 where there is no IPv6, as in a container, chromedriver names no port."""
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return int(probe.getsockname()[1])
 
 
 @contextmanager
@@ -55,8 +66,8 @@ class Chromium(Browser):
         options = webdriver.ChromeOptions()
         options.binary_location = require_program("chromium")
         routing = (f"--proxy-server={proxy}", f"--proxy-bypass-list=<-loopback>;{';'.join(direct)}")
-        as_root = ["--no-sandbox"] if os.geteuid() == 0 else []
-        for flag in (*_FLAGS, *routing, *as_root, *flags, f"--user-data-dir={home / 'profile'}"):
+        webgl = "--enable-unsafe-swiftshader"
+        for flag in (*launch_flags(home / "profile"), webgl, *routing, *flags):
             options.add_argument(flag)
         # The driver's own log would be a trace that no visitor's browser leaves.
         options.add_experimental_option("excludeSwitches", ["enable-logging"])
@@ -67,15 +78,14 @@ class Chromium(Browser):
             # Chromium binds a socket there, and a socket's path must be short.
             link = Path(stack.enter_context(tempfile.TemporaryDirectory(dir="/tmp")), "t")
             link.symlink_to(environment["TMPDIR"])
-            command = [require_program("chromedriver"), "--port=0"]
+            port = _free_port()
+            command = [require_program("chromedriver"), f"--port={port}"]
             self.child = Child(
                 command, name="chromedriver", env=environment | {"TMPDIR": str(link)}
             )
             stack.enter_context(self.child)
-            started = re.compile(r"successfully on port (\d+)")
-            port = wait_for(lambda: started.search(self.child.log), "chromedriver")
-            assert port is not None
-            url = f"http://127.0.0.1:{port[1]}"
+            wait_for(lambda: "started successfully" in self.child.log, "chromedriver")
+            url = f"http://127.0.0.1:{port}"
             connection = ChromiumRemoteConnection(url, "goog", "chrome", ignore_proxy=True)
             self.driver = webdriver.Remote(connection, options=options)
             self._stack = stack.pop_all()

@@ -10,10 +10,11 @@ import { installElements } from "./elements.js";
 import { answerFrames, frameLoaded, moveFrame, watchFrames } from "./frames.js";
 import { addImportMap } from "./import-map.js";
 import { followRefresh, installLinks } from "./links.js";
-import { installLocation, scrollPosition, showFragment, traverse } from "./location.js";
+import { installLocation, scrollPosition, showFragment, stopRealNavigations, traverse } from "./location.js";
 import { blockingReferences, decodeEntities, installMarkup, rewriteMarkup } from "./markup.js";
 import { getReal, unfinished } from "./native.js";
 import { installNetwork, veilFetch } from "./network.js";
+import { DOCTYPE, emulateQuirks } from "./quirks.js";
 import { walkRenderer } from "./renderer.js";
 import { addressOf, hold, linkedText, obtain, obtainImports, releaseResources } from "./resources.js";
 import { takeCycleMap, textOf, walkResources } from "./resources.js";
@@ -97,7 +98,11 @@ async function begin(start) {
   const exit = () => context.channel.tell("exit");
   const veil = { fetch: veilFetch, markAsSensitive, storage: localStorage, exit };
   Object.assign(scope, { veil, veilFetch, markAsSensitive });
-  const markup = (start.scriptless ? NO_SCRIPTS : "") + (await markupFor(start));
+  const text = await markupFor(start);
+  const own = DOCTYPE.exec(text)?.[0] ?? "";
+  // A `srcdoc` is in standards mode without asking.
+  const doctype = own || (start.markup === undefined ? "" : "<!doctype html>");
+  const markup = doctype + (start.scriptless ? NO_SCRIPTS : "") + text.slice(own.length);
 
   // Opening the document drops every listener, so ours are added after it.
   document.open();
@@ -106,12 +111,13 @@ async function begin(start) {
   watchFrames(document);
   installLinks();
   installWatch();
+  stopRealNavigations();
   forbidScrollAnchors();
   addEventListener("securitypolicyviolation", ({ blockedURI, effectiveDirective }) => {
     const mended = /^(img|font|style|media)/.test(effectiveDirective) || /^about/.test(blockedURI);
     if (!mended && !start.scriptless) reportBlocked(blockedURI, `the cage's ${effectiveDirective} rule`);
   });
-  document.addEventListener("readystatechange", () => parsed(start), { once: true });
+  document.addEventListener("readystatechange", () => parsed(start, doctype), { once: true });
   addEventListener("load", () => setTimeout(() => loaded(start)), { once: true });
   addEventListener("pagehide", (event) => event.isTrusted && !left && scrubAll());
   write.call(document, verbatim(markup));
@@ -121,9 +127,13 @@ async function begin(start) {
   alsoWalk(() => Object.values(start.storage).flatMap((area) => [...area.values()].map(touch)));
 }
 
-/** @param {Start} start */
-function parsed(start) {
+/**
+ * @param {Start} start
+ * @param {string} doctype
+ */
+function parsed(start, doctype) {
   watchDocument();
+  emulateQuirks(doctype);
   if (start.scroll || context.url.hash) showFragment(start.scroll);
   if (start.ancestors.length) return;
   focus();
