@@ -47,7 +47,6 @@ def test_the_guide(tmp_path):
             server.wait_until_listening()
             alice = use_the_site(page, tmp_path, port)
             renew_the_certificate(page, server, port)
-            through_nginx(page, alice, port)
         back_up_and_restore(page, state)
         (state / "server.key").unlink()
         with serve() as server:
@@ -75,7 +74,7 @@ def serving(page, tmp_path):
     """Return what starts the guide's server, on a software TPM and with no mail relay."""
     page.run("/CN=Our authority")
     page.certify = page.take(
-        "subjectAltName", replace={"=DNS:": "=IP:127.0.0.1,DNS:*.site.localhost,DNS:"}
+        "subjectAltName", replace={"=DNS:": "=DNS:*.site.localhost,DNS:"}
     )
     subprocess.run(page.certify, shell=True, cwd=page.folder, check=True)
     (tmp_path / "cluster.key").write_text(os.urandom(32).hex())

@@ -35,7 +35,8 @@ def start(stack, shop, example, folder, mode):
     port = free_port()
     bytecode = {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": f"{shop.cache.parent}/plain"}
     command, environment = shop.launch(
-        ["app.py"],
+        # The runtime turns this off for itself, and regular PyPy gains as much from that.
+        ["--jit", "decay=0", "app.py"] if mode == MODES[0] else ["app.py"],
         tracked=mode != MODES[0],
         variables={"PORT": str(port), **bytecode},
         user_ports=[port] if mode == MODES[2] else [],
@@ -53,7 +54,7 @@ def start(stack, shop, example, folder, mode):
 
 @pytest.mark.figure("riverbed-5")
 def test_server_side_times(bench, tmp_path, tmp_path_factory):
-    warm_up, trials = (2000, 50) if bench.full else (10, 15)
+    warm_up, trials = (3000, 50) if bench.full else (10, 15)
     panel = bench.figure(
         "riverbed-5",
         "Server-side time of a request",
