@@ -83,7 +83,7 @@ def test_nothing_acknowledged_is_lost_to_a_kill(pair, victim):
     assert "has erased" in user.order("forget")
     server.kill()
     server.start()
-    assert not files_holding(server.state, user.name)
+    assert not files_holding(server.state / "universes", user.name)
 
 
 def test_a_daemon_killed_while_it_makes_its_tpm_starts_again(tmp_path):

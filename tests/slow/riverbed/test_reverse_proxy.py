@@ -13,8 +13,8 @@ AROUND = """
 daemon off; master_process off; pid nginx.pid; events {{}}
 http {{
     access_log access.log;
-    client_body_temp_path .; proxy_temp_path .; fastcgi_temp_path .;
-    uwsgi_temp_path .; scgi_temp_path .;
+    client_body_temp_path temp; proxy_temp_path temp; fastcgi_temp_path temp;
+    uwsgi_temp_path temp; scgi_temp_path temp;
     {}
 }}
 """
