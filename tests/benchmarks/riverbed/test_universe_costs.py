@@ -102,7 +102,7 @@ def rates(urls, requests, proxy=None):
 
 @pytest.mark.figure("riverbed-7", "riverbed-8")
 def test_many_universes(bench, tmp_path, proxy):
-    counts, visits, requests = (1, 4, 12, 24), 10, 200
+    counts, visits, requests = (1, 4, 10, 20), 10, 150
     if bench.full:
         counts, visits, requests = (1, 32, 64, 128, 200, 512), 100, 1000
     memory = bench.figure(
