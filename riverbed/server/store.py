@@ -238,7 +238,12 @@ class Store:
         return self._index.execute(statement, values).fetchall()
 
     def records(self) -> list[Record]:
-        return [Record(*row) for row in self._read("SELECT * FROM universes ORDER BY rowid")]
+        rows = self._read("SELECT * FROM universes ORDER BY rowid")
+        # SQLite gives 0 and 1, which a peer would not take for booleans.
+        return [
+            Record(universe, policy, revision, bool(exchanged), bool(tracked), home)
+            for universe, policy, revision, exchanged, tracked, home in rows
+        ]
 
     def seats(self, owner: str) -> list[Seat]:
         rows = self._read("SELECT site, universe, since, issued FROM seats WHERE owner = ?", owner)
