@@ -4,7 +4,7 @@ import hashlib
 import os
 import time
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
 
 import msgspec
@@ -13,7 +13,7 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 
 from hushkit.common.errors import UsageError
-from hushkit.common.host.files import private_directory, sync_directory, write_atomically
+from hushkit.common.host.files import private_directory, sync_directory
 from hushkit.riverbed.link.messages import MAX_HOPS, Grant, Hop, Pass, RefusedError, Signed, Ticket
 from hushkit.riverbed.policy.model import Policy
 from hushkit.riverbed.policy.parser import parse_policy
@@ -33,14 +33,17 @@ def load_key(path: Path) -> Ed25519PrivateKey:
             serialization.NoEncryption(),
         )
         draft = private_directory(path.parent) / f".{os.urandom(8).hex()}.partial"
-        write_atomically(draft, pem, secret=True)
         try:
+            with open(draft, "xb", opener=partial(os.open, mode=0o600)) as stream:
+                stream.write(pem)
+                stream.flush()
+                os.fsync(stream.fileno())
             # A link, unlike a rename, cannot replace a key that another process just made.
             os.link(draft, path)
         except FileExistsError:
             pass
         finally:
-            draft.unlink()
+            draft.unlink(missing_ok=True)
         sync_directory(path.parent)
     try:
         key = serialization.load_pem_private_key(path.read_bytes(), password=None)
@@ -148,7 +151,19 @@ def verify(permit: Pass, server_key: bytes, tls_key: bytes) -> Claim:
             raise InvalidSignature
     except (InvalidSignature, ValueError, msgspec.DecodeError):
         raise RefusedError("the ticket is not signed over to this server", final=True) from None
-    return Claim.of(ticket)
+    claim = Claim.of(ticket)
+    if not _can_be_stored(claim.policy):
+        raise RefusedError("the policy's tidy text does not mean the same as it", final=True)
+    return claim
+
+
+@lru_cache(maxsize=256)
+def _can_be_stored(policy: Policy) -> bool:
+    """A server keeps the tidy text, and could not start again if that were unreadable."""
+    try:
+        return read_policy(str(policy)).digest == policy.digest
+    except UsageError:
+        return False
 
 
 def _check(key: bytes, signature: bytes, statement: bytes) -> None:
