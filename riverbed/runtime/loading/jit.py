@@ -37,7 +37,9 @@ def _run_module(code: Any, namespace: Any) -> None:
 
 
 def install() -> None:
-    _jit.set_param(trace_limit=_TRACE_LIMIT)
+    # PyPy fades its counts of calls as memory is allocated and traces are made. The hooks do more
+    # of both, so that what runs once a request would never be counted often enough to compile.
+    _jit.set_param(trace_limit=_TRACE_LIMIT, decay=0)
     # Warnings and tracebacks pass over the frames of this file name.
     _run_module.__code__ = _run_module.__code__.replace(co_filename="<frozen importlib._bootstrap>")
     sys.modules["_frozen_importlib_external"].exec = _run_module  # type: ignore[attr-defined]
