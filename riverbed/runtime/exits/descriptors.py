@@ -9,6 +9,15 @@ from . import family, files, verdicts
 _KIND = 0o170000
 _FILE, _PIPE, _SOCKET, _DEVICE = 0o100000, 0o010000, 0o140000, 0o020000
 _STANDARD = {1: "standard output", 2: "standard error"}
+# The inode that each descriptor was given when a tainted path opened it.
+_chosen: dict[int, int] = {}
+
+
+def note_opened(descriptor: int, *, by_user: bool) -> None:
+    if by_user:
+        _chosen[descriptor] = posix.fstat(descriptor).st_ino
+    else:
+        _chosen.pop(descriptor, None)
 
 
 def is_file(descriptor: int) -> bool:
@@ -57,7 +66,7 @@ def gave_user_data(descriptor: int) -> bool:
     status = posix.fstat(descriptor)
     kind = status.st_mode & _KIND
     if kind == _FILE:
-        return files.label(descriptor) is not None
+        return _chosen.get(descriptor) == status.st_ino or files.label(descriptor) is not None
     if kind == _PIPE:
         return pipe_tainted(status.st_ino)
     if kind == _SOCKET:

@@ -20,6 +20,8 @@ STORAGE_RULE = "PERSISTENT-STORAGE: True"
 NO_RULE = ""
 HIDDEN = "(named by user data)"
 _LONGEST_FIELD = 500
+# So that a line fits the 4,096 bytes that a pipe takes whole or not at all.
+_LONGEST_ESCAPED = 1200
 
 _library_folders: tuple[str, ...] = ()
 _traced: set[tuple[str, str, str]] = set()
@@ -69,10 +71,14 @@ def _source_line() -> str:
 
 
 def _quoted(text: str) -> str:
-    units = plain(text)[:_LONGEST_FIELD].encode("utf-16-be", "replace")
-    numbers = [int.from_bytes(units[n : n + 2], "big") for n in range(0, len(units), 2)]
-    letters = [chr(n) if 32 <= n < 127 and n not in b'"\\' else f"\\u{n:04x}" for n in numbers]
-    return '"' + "".join(letters) + '"'
+    escaped = ""
+    for letter in plain(text)[:_LONGEST_FIELD].encode(errors="replace").decode():
+        if not (" " <= letter <= "~") or letter in '"\\':
+            letter = "\\u" + letter.encode("utf-16-be").hex(" ", 2).replace(" ", "\\u")
+        if len(escaped) + len(letter) > _LONGEST_ESCAPED:
+            break
+        escaped += letter
+    return f'"{escaped}"'
 
 
 def _report(**fields: str) -> None:

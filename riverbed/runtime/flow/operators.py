@@ -14,6 +14,7 @@ from .values import (
     BUFFERS,
     carries,
     chosen,
+    handed,
     inert,
     mark,
     mark_error,
@@ -75,6 +76,30 @@ def _addition(operate: Function) -> Function:
     return hook
 
 
+class Watched:
+    """Stands in for a mapping whose items native code is about to take apart."""
+
+    __slots__ = ("_mapping",)
+
+    def __init__(self, mapping: Any) -> None:
+        self._mapping = mapping
+
+    def __getitem__(self, key: Any) -> Any:
+        return handed(self._mapping[key])
+
+    def __repr__(self) -> str:
+        return repr(self._mapping)
+
+    def __str__(self) -> str:
+        return str(self._mapping)
+
+
+def _is_read_by_name(template: Any, values: Any) -> bool:
+    if type(values) is dict or not (type(template) is str or type(template) is TaintedStr):
+        return False
+    return hasattr(type(values), "keys") and "%(" in template
+
+
 def _remainder(operate: Function) -> Function:
     general = _binary(operate)
 
@@ -85,7 +110,8 @@ def _remainder(operate: Function) -> Function:
             return left % right
         before = handovers.count
         try:
-            result = operate(left, right)
+            by_name = type(right) is not tuple and _is_read_by_name(left, right)
+            result = operate(left, Watched(right) if by_name else right)
         except Exception as error:
             if tainted(left):
                 mark_error(error)
@@ -248,7 +274,12 @@ def field(value: Any, convert: Function | None, specification: str) -> Any:
         if inert(value):
             return format(value, specification)
     before = handovers.count
-    text = format(value if convert is None else convert(value), specification)
+    try:
+        text = format(value if convert is None else convert(value), specification)
+    except ValueError as error:
+        if tainted(specification):
+            mark_error(error)
+        raise
     if handovers.count != before or tainted(text) or tainted(specification) or carries(value):
         return TaintedStr(str.__str__(text))
     return text if type(text) is str else str.__str__(text)

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import sys
 
-from .operators import each, item, key_tainted, materialised, store, taint_key
+from .operators import Watched, each, item, key_tainted, materialised, store, taint_key
 from .twins import (
     Buffer,
     Disguised,
@@ -22,6 +22,7 @@ from .twins import (
 )
 from .values import (
     BUFFERS,
+    Box,
     boxed,
     carries,
     chosen,
@@ -118,6 +119,8 @@ def unbound(rule: Function, bind: Any) -> Function:
     def call(callee: Any, /, *args: Any, **kwargs: Any) -> Any:
         if not args or args[0] is None:
             return function(callee, *args, **kwargs)
+        if issubclass(type(args[0]), Box):
+            return getattr(args[0], callee.__name__)(*args[1:], **kwargs)
         return rule(bind(callee, args[0]), *args[1:], **kwargs)
 
     return call
@@ -187,8 +190,25 @@ def keyed(callee: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 def searching(callee: Any, /, *args: Any, **kwargs: Any) -> Any:
     """For a position or count in a container that may be too long to search for taint."""
-    result = callee(*args, **kwargs)
-    return twin(result) if any(map(key_tainted, args)) else result
+    if any(map(key_tainted, args)):
+        return from_user_data(callee, args, kwargs)
+    return callee(*args, **kwargs)
+
+
+def quoting(callee: Any, /, *args: Any) -> Any:
+    """For a callee whose errors repeat a name that it was given, and whose result holds none."""
+    try:
+        return callee(*args)
+    except (AttributeError, LookupError) as error:
+        if any(map(tainted, args[:2])):
+            mark_error(error)
+        raise
+
+
+def translating(callee: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if len(args) == 1 and type(args[0]) is not dict and not isinstance(args[0], (str, list, tuple)):
+        return method(callee, Watched(args[0]), **kwargs)
+    return method(callee, *args, **kwargs)
 
 
 def attribute(callee: Any, /, *args: Any) -> Any:

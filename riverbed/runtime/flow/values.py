@@ -155,15 +155,39 @@ def _parts(container: Any) -> Any:
     if kind is list or kind is tuple:
         return container
     if issubclass(kind, dict):
-        return [*dict.keys(container), *dict.values(container)]
+        return [*dict.keys(container), *dict.values(container), *_attributes(container)]
     if issubclass(kind, BaseException):
-        return [container.args, *(getattr(container, name, None) for name in _ERROR_FIELDS)]
+        fields = [getattr(container, name, None) for name in _ERROR_FIELDS]
+        return [container.args, *fields, _unexpected_keyword(container)]
     if kind is slice:
         return container.start, container.stop, container.step
     for root in (list, tuple, set, frozenset, deque):
         if issubclass(kind, root):
-            return list(root.__iter__(container))
+            return [*root.__iter__(container), *_attributes(container)]
     return list(container)
+
+
+def _attributes(container: Any) -> Any:
+    """A subclass may keep its items here, and give them out through methods of its own."""
+    if type(container) is dict:
+        return ()
+    try:
+        return list(object.__getattribute__(container, "__dict__").values())
+    except AttributeError:
+        return ()
+
+
+# The latest names that were user data in some `f(**mapping)`.
+tainted_keywords: set[str] = set()
+
+
+def _unexpected_keyword(error: Any) -> Any:
+    """The interpreter quotes such a name in an error that no hook sees being raised."""
+    if tainted_keywords and type(error) is TypeError and error.args and type(error.args[0]) is str:
+        quoted = error.args[0].partition("keyword argument '")[2]
+        if quoted.rpartition("'")[0].partition("'. Did you")[0] in tainted_keywords:
+            return TaintedStr(quoted)
+    return None
 
 
 def _search(container: Any) -> bool:
@@ -358,8 +382,8 @@ def _mark_opaque(value: Any) -> Any:
         mark_error(value)
     elif issubclass(kind, BUFFERS):
         if not tainted(value):
-            taint_object(value)
-    elif issubclass(kind, _Box):
+            return _tainted_buffer(value)
+    elif issubclass(kind, Box):
         set_class(value, _box_types(kind.__shown__)[1])
     elif hasattr(kind, "__slots__") or hasattr(value, "__dict__"):
         # An instance of a Python class: its attributes carry their own taint.
@@ -370,6 +394,14 @@ def _mark_opaque(value: Any) -> Any:
     else:
         register.add(value)
     return value
+
+
+def _tainted_buffer(buffer: Any) -> Any:
+    # The bytes under a view may be a constant, which must stay clean for its other users.
+    if type(_owner(buffer)) is bytes and buffer.format == "B" and buffer.ndim == 1:
+        return memoryview(TaintedBytes(buffer.tobytes()))
+    taint_object(buffer)
+    return buffer
 
 
 def _takes_weak_references(value: Any) -> bool:
@@ -399,10 +431,10 @@ def unwrap(value: Any) -> Any:
         return {unwrap(key): unwrap(part) for key, part in value.items()}
     if kind is list or kind is tuple or kind is set or kind is frozenset:
         return kind(map(unwrap, value))
-    return value.__boxed__ if issubclass(kind, _Box) else plain(value)
+    return value.__boxed__ if issubclass(kind, Box) else plain(value)
 
 
-class _Box(Disguised):
+class Box(Disguised):
     """Stands in for a native object that can be neither subclassed nor weakly referred to."""
 
     __slots__ = ("__boxed__",)
@@ -435,7 +467,7 @@ def always_tainted(value: Any) -> Any:
 def _box_types(kind: Any) -> tuple[Any, Any]:
     if kind not in _boxes:
         names = [name for name in dir(kind) if name not in _NOT_FORWARDED]
-        clean = disguise(kind, (_Box,), **{n: _forward(kind, n, False) for n in names})
+        clean = disguise(kind, (Box,), **{n: _forward(kind, n, False) for n in names})
         marked = disguise(kind, (clean, Tainted), **{n: _forward(kind, n, True) for n in names})
         _boxes[kind] = clean, marked
     return _boxes[kind]
@@ -451,7 +483,7 @@ def _forward(kind: Any, name: str, is_tainted: bool) -> Any:
         return property(lambda box: getattr(box.__boxed__, name))
 
     def on_tainted(box: Any, /, *args: Any, **kwargs: Any) -> Any:
-        if args and issubclass(type(args[0]), _Box):
+        if args and issubclass(type(args[0]), Box):
             args = (args[0].__boxed__, *args[1:])
         handovers.count += 1
         result = native(box.__boxed__, *args, **kwargs)

@@ -28,6 +28,7 @@ HOOKS = {
         "call type": rules.type_of,
         "call str": rules.text_of,
         "call getattr": rules.attribute,
+        "call setattr": rules.quoting,
         "mark": values.mark,
         "keywords": keywords.passing,
         "received": keywords.received,

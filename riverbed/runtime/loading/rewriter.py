@@ -50,12 +50,12 @@ _HANDING = frozenset(
 # Built-in functions that need no rule, unless the module gives the name another meaning.
 _UNTOUCHED = frozenset(
     """
-    isinstance issubclass hasattr setattr callable super id bool next any all dict vars locals
+    isinstance issubclass hasattr callable super id bool next any all dict vars locals
     globals property object ValueError TypeError KeyError AttributeError RuntimeError
     """.split()
 )
 # Built-in functions so common that their rule is called without being looked up.
-_DIRECT = frozenset(["len", "type", "str", "getattr"])
+_DIRECT = frozenset(["len", "type", "str", "getattr", "setattr"])
 # Names under which no native method needs a rule.
 _UNTOUCHED_METHODS = frozenset(
     "items keys values startswith endswith isdigit isascii acquire release".split()
@@ -89,12 +89,16 @@ class _Names:
     def __init__(self, tree: Any) -> None:
         self.defined: set[str] = set()
         self.assigned: set[str] = set()
+        # Functions that serve under a second name, as in `__repr__ = describe`.
+        self.handing = set(_HANDING)
         top_level = set(map(id, tree.body)) if type(tree) is ast.Module else set()
         for node in walk(tree):
             kind = type(node)
             if kind is ast.Name:
                 if type(getattr(node, "ctx", None)) is not ast.Load:
                     self.assigned.add(node.id)
+            elif kind is ast.Assign and type(node.value) is ast.Name and _names_a_method(node):
+                self.handing.add(node.value.id)
             elif kind is ast.arg:
                 self.assigned.add(node.arg)
             elif kind is ast.alias:
@@ -148,7 +152,7 @@ class _Rewriter:
         bound = names.assigned | names.defined
         self._untouched = (_UNTOUCHED - bound) | (names.defined - names.assigned)
         self._direct = set() if "*" in bound else _DIRECT - bound
-        self._handing = False
+        self._handing_names, self._handing = names.handing, False
         self._visitors = {
             ast.Name: self._name,
             ast.Constant: self._constant,
@@ -164,6 +168,7 @@ class _Rewriter:
             ast.FormattedValue: self._field,
             ast.For: self._loop,
             ast.comprehension: self._loop,
+            ast.YieldFrom: self._delegation,
             ast.Starred: self._starred,
             ast.FunctionDef: self._function,
             ast.AsyncFunctionDef: self._function,
@@ -206,16 +211,16 @@ class _Rewriter:
     def _call(self, node: Any) -> Any:
         callee = node.func
         call = self._copy(node)
-        spreads = [word for word in call.keywords if PYPY and getattr(word, "arg", None) is None]
+        spreads = [word for word in call.keywords if getattr(word, "arg", None) is None]
         for word in spreads:
             word.value = _call("keywords", word.value, word.value)
         if type(callee) is ast.Name:
-            if spreads and callee.id == "dict":
+            if PYPY and spreads and callee.id == "dict":
                 return _call("received", node, call)
             if callee.id in self._untouched:
                 return call
             if callee.id in self._direct and not call.keywords:
-                if callee.id == "getattr" and len(call.args) > 1 and _is_text(call.args[1]):
+                if callee.id.endswith("attr") and len(call.args) > 1 and _is_text(call.args[1]):
                     return call
                 return _call(f"call {callee.id}", node, call.func, *call.args)
         elif type(callee) is ast.Attribute and callee.attr in _UNTOUCHED_METHODS:
@@ -265,6 +270,8 @@ class _Rewriter:
             copy = self._copy(node)
             if type(target) in (ast.Tuple, ast.List):
                 copy.value = self._each(copy.value)
+            elif type(node.value) is ast.Lambda and _names_a_method(node):
+                copy.value.body = _call("handed", node.value, copy.value.body)
             return copy
         parts = map(self.visit, (node.value, target.value, target.slice))
         return _placed(ast.Expr(_call("store", node, *parts)), node)
@@ -325,6 +332,9 @@ class _Rewriter:
         copy.iter = self._each(copy.iter)
         return copy
 
+    def _delegation(self, node: Any) -> Any:
+        return _placed(ast.YieldFrom(self._each(self.visit(node.value))), node)
+
     def _starred(self, node: Any) -> Any:
         copy = self._copy(node)
         if type(node.ctx) is ast.Load and getattr(node.value, "id", None) != "args":
@@ -332,7 +342,7 @@ class _Rewriter:
         return copy
 
     def _function(self, node: Any) -> Any:
-        outer, self._handing = self._handing, node.name in _HANDING
+        outer, self._handing = self._handing, node.name in self._handing_names
         copy = self._copy(node)
         self._handing = outer
         named = getattr(node.args, "kwarg", None)
@@ -355,6 +365,10 @@ def _is_literal(node: Any) -> bool:
     return type(node) is ast.Constant or (
         type(node) in (ast.BinOp, ast.UnaryOp) and type(node.op) is not ast.Not
     )
+
+
+def _names_a_method(assignment: Any) -> bool:
+    return any(getattr(target, "id", None) in _HANDING for target in assignment.targets)
 
 
 def _is_attribute_of_self(node: Any) -> bool:

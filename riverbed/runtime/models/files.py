@@ -70,7 +70,9 @@ def _copy_between(original: Any, /, *args: Any, **kwargs: Any) -> Any:
 def _open(original: Any, path: Any, flags: int, mode: int = 0o777, **options: Any) -> Any:
     path = spelled(path)
     if not tainted(path):
-        return original(path, flags, mode, **options)
+        descriptor = original(path, flags, mode, **options)
+        descriptors.note_opened(descriptor, by_user=False)
+        return descriptor
     if flags & posix.O_CREAT:
         files.guard_name(path, options.get("dir_fd"))
     # The descriptor is tainted, and so is all that is read through it.

@@ -7,19 +7,25 @@ import _thread
 from ..exits import files, verdicts
 from ..flow.calls import prepare
 from ..flow.twins import plain, twin
-from ..flow.values import always_tainted, carries, inert, mark, mark_error, mark_fresh, tainted
+from ..flow.values import (
+    always_tainted,
+    carries,
+    inert,
+    mark,
+    mark_error,
+    mark_fresh,
+    tainted,
+)
 from ..interpreter import Namespace, impersonate, replace, to_text
 from .files import spelled
-from .sqlite_rows import Rows
-from .sqlite_text import first_word, statements_of
+from .sqlite_rows import Rows, decoded
+from .sqlite_statements import Statement
+from .sqlite_text import statements_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-_TRANSACTIONS = frozenset(["begin", "commit", "end", "rollback", "savepoint", "release"])
-_QUERIES = ("select", "values")
-_CHANGES = ("insert", "replace", "update", "delete", "with")
 _native = Namespace()
 
 
@@ -60,117 +66,7 @@ def _adapted(value: Any) -> Any:
     return value if conformed is None else conformed
 
 
-class _Statement:
-    """One execution: what to do before it, and which of its rows are clean."""
-
-    def __init__(self, connection: Any, sql: str, parameters: Any, from_user: bool) -> None:
-        self._connection, self._rows = connection, connection._riverbed_rows
-        self._sql, self._parameters = sql, parameters
-        self.word = first_word(sql)
-        self.tainted = from_user or connection._riverbed_named_by_user
-        self.clean_rows: Any = ()
-        self.only_reads = self.word in _QUERIES
-        self._tables_before: set[str] | None = None
-
-    def before(self) -> None:
-        if self.word in _TRANSACTIONS or (self.tainted and self.only_reads):
-            return
-        extent = self._rows.extent(self._connection)
-        if extent is None and not self.tainted:
-            return
-        if self.only_reads or self.word in _CHANGES:
-            self._before_data(extent)
-        else:
-            self._before_other(extent)
-
-    def _before_data(self, extent: bytes | None) -> None:
-        connection, rows = self._connection, self._rows
-        plan = rows.plan(connection, self._sql, self._parameters)
-        self.only_reads = not (plan.written or plan.deleted)
-        if extent == files.WHOLE:
-            stores = plan.written and (self.tainted or plan.read)
-            if stores and (self.tainted or len(rows.paths(connection)) > 1):
-                rows.taint(connection, files.WHOLE)
-            self.tainted = True
-        elif self.only_reads:
-            self.tainted = self.tainted or bool(rows.tainted_tables(connection, plan.read))
-        else:
-            self._before_change(plan)
-
-    def _before_change(self, plan: Any) -> None:
-        connection, rows = self._connection, self._rows
-        listed = rows.has_list(connection, for_writing=True)
-        reads = listed and not self.tainted and bool(rows.tainted_tables(connection, plan.read))
-        stores = bool(plan.written) and (self.tainted or (reads and plan.moves_data))
-        self.tainted = self.tainted or reads
-        if stores and (plan.elsewhere or len(rows.paths(connection)) > 1):
-            rows.taint(connection, files.WHOLE)
-            return
-        if stores:
-            rows.taint(connection, files.BY_ROW)
-            if not listed:
-                rows.make_list(connection)
-        if stores or listed:
-            for table in plan.written | plan.deleted:
-                rows.watch(connection, table, stores and table in plan.written)
-        rows.statement_tainted = stores
-
-    def _before_other(self, extent: bytes | None) -> None:
-        connection, rows = self._connection, self._rows
-        if self.word == "vacuum" and "into" in self._sql.lower():
-            raise _native.NotSupportedError("Riverbed cannot follow VACUUM INTO; use backup()")
-        if self.word == "attach" and self.tainted:
-            verdicts.judge_storage("file name", verdicts.HIDDEN)
-        elif self.tainted and self.word in ("create", "alter", "pragma"):
-            if self.word != "pragma" or "=" in self._sql:
-                rows.taint(connection, files.WHOLE)
-        elif self.word == "create":
-            plan = rows.plan(connection, self._sql, self._parameters)
-            copies = plan.creates and plan.selects
-            if copies and (extent == files.WHOLE or rows.tainted_tables(connection, plan.read)):
-                rows.taint(connection, files.WHOLE)
-        elif extent == files.BY_ROW and rows.has_list(connection, for_writing=False):
-            if self.word == "alter":
-                rows.stop_watching(connection)
-                self._tables_before = rows.table_names(connection)
-            elif self.word == "vacuum":
-                rows.prepare_for_vacuum(connection)
-        self.tainted = self.tainted or extent == files.WHOLE
-
-    def after(self, from_user: bool) -> None:
-        connection, rows = self._connection, self._rows
-        if not self.only_reads:
-            if self.word not in _CHANGES and self.word not in ("begin", "commit", "end"):
-                rows.forget_schema()
-            if self._tables_before is not None:
-                now = rows.table_names(connection)
-                for old, new in zip(
-                    sorted(self._tables_before - now), sorted(now - self._tables_before)
-                ):
-                    rows.rename(connection, old, new)
-        elif not from_user and not connection._riverbed_named_by_user:
-            # Now, since the query holds its snapshot: another process may have written meanwhile.
-            extent = rows.extent(connection)
-            self.tainted = self.tainted or extent == files.WHOLE
-            if extent == files.BY_ROW:
-                plan = rows.plan(connection, self._sql, self._parameters)
-                tables = rows.tainted_tables(connection, plan.read)
-                if tables:
-                    self.tainted = True
-                    found = rows.clean_answer(connection, self._sql, self._parameters, plan, tables)
-                    self.clean_rows = found
-        self.tainted_writes = rows.tainted_writes
-
-    def is_clean(self, row: Any) -> bool:
-        if self._rows.tainted_writes != self.tainted_writes:
-            return False
-        try:
-            return not self.tainted or row in self.clean_rows
-        except TypeError:
-            return False
-
-
-def _within(statement: _Statement, rows: Rows, step: Any, *args: Any) -> Any:
+def _within(statement: Statement, rows: Rows, step: Any, *args: Any) -> Any:
     """Let SQLite work on a statement, during which it may call the app's functions."""
     outer = rows.running, _fetching.tainted
     rows.running, _fetching.tainted = statement, statement.tainted
@@ -189,7 +85,8 @@ def _run(cursor: Any, native: Any, sql: Any, sample: Any, given: Any, from_user:
     rows = connection._riverbed_rows
     from_user = from_user or tainted(sql)
     with rows.lock:
-        statement = _Statement(connection, plain(sql), sample, from_user)
+        statement = Statement(connection, plain(sql), sample, from_user)
+        statement.text_tainted = tainted(sql)
         outer = rows.statement_tainted, rows.internal
         try:
             rows.statement_tainted = False
@@ -202,12 +99,25 @@ def _run(cursor: Any, native: Any, sql: Any, sample: Any, given: Any, from_user:
         finally:
             rows.statement_tainted, rows.internal = outer
         _within(statement, rows, statement.after, from_user)
+        if statement.word in ("insert", "replace", "with") and not statement.only_reads:
+            statement.note_rowid(_native.Cursor.lastrowid.__get__(cursor))
     return cursor
+
+
+def _last_rowid(cursor: Any) -> Any:
+    rowid, statement = _native.Cursor.lastrowid.__get__(cursor), cursor._riverbed_statement
+    return twin(rowid) if statement and statement.rowid_tainted else rowid
+
+
+def _description(cursor: Any) -> Any:
+    columns, statement = _native.Cursor.description.__get__(cursor), cursor._riverbed_statement
+    return mark(columns) if statement and statement.text_tainted else columns
 
 
 def _cursor_class(native: Any) -> Any:
     class Cursor(native):  # type: ignore[misc]
         _riverbed_statement: Any = None
+        lastrowid, description = property(_last_rowid), property(_description)
 
         def execute(self, sql: Any, parameters: Any = (), /) -> Any:
             if not isinstance(sql, str):
@@ -362,6 +272,19 @@ def _open_blob(self: Any, /, *args: Any, readonly: bool = False, **options: Any)
     return always_tainted(blob) if _holds_user_data(self) else blob
 
 
+def _given_text(factory: Any) -> Any:
+    """Wrap a `text_factory`. A string that it returns is judged later, with its row."""
+    default = getattr(_native, "_unicode_text_factory", str)
+    if factory in (default, decoded, str, bytes, bytearray) or hasattr(factory, "_riverbed_wraps"):
+        return factory
+
+    def convert(raw: Any) -> Any:
+        return plain(prepare(factory)(twin(raw) if _fetching.tainted else raw))
+
+    vars(convert)["_riverbed_wraps"] = factory
+    return convert
+
+
 def _connection_class(native: Any, cursor_class: Any) -> Any:
     class Connection(_calling_class(native)):  # type: ignore[misc]
         def __init__(self, database: Any, *args: Any, **options: Any) -> None:
@@ -372,6 +295,11 @@ def _connection_class(native: Any, cursor_class: Any) -> Any:
             if tainted(database):
                 files.guard_name(name.removeprefix("file:").partition("?")[0])
             native.__init__(self, plain(database), *args, **options)
+
+        def __setattr__(self, name: str, value: Any) -> None:
+            if name == "text_factory":
+                value = _given_text(value)
+            native.__setattr__(self, name, value)
 
         def cursor(self, factory: Any = cursor_class) -> Any:
             return native.cursor(self, factory)

@@ -41,7 +41,7 @@ def _name(text: str) -> str:
     return '"' + text.replace('"', '""') + '"'
 
 
-def _decoded(text: bytes) -> str:
+def decoded(text: bytes) -> str:
     return text.decode("utf-8", "surrogateescape")
 
 
@@ -68,6 +68,8 @@ class Plan:
         elif action in (_READ, _INSERT, _UPDATE, _DELETE) and not first.startswith("sqlite_"):
             group = {_READ: self.read, _DELETE: self.deleted}.get(action, self.written)
             group.add(first.lower())
+            # SQLite folds only ASCII, so no stand-in under the listed name would hide this table.
+            self.indirect |= first.lower().encode() != first.encode().lower()
             self.elsewhere |= group is self.written and schema != "main"
 
     @property
@@ -88,6 +90,7 @@ class Rows:
         self.app_authorizer: Any = None
         self.app_functions: set[str] = set()
         self.tainted_writes = 0
+        self.rowid_from_user = False
         self._native = native
         self._memory = _shared_memory if shares_memory else {"rows": False, "whole": False}
         self._paths: list[str] | None = None
@@ -100,7 +103,7 @@ class Rows:
     def ask(self, connection: Any, sql: str, parameters: Any = (), limit: int = -1) -> Any:
         """Run a statement of our own. Its first word must not make Python open a transaction."""
         internal, self.internal = self.internal, True
-        text_factory, connection.text_factory = connection.text_factory, _decoded
+        text_factory, connection.text_factory = connection.text_factory, decoded
         cursor = self._native.Cursor(connection)
         try:
             cursor.execute(sql, parameters)
@@ -231,6 +234,8 @@ class Rows:
             if tainted:
                 self._taint_table(connection, table)
             return
+        if tainted and self._hides_its_rowid(connection, table):
+            self._taint_table(connection, table)
         try:
             for event, body in _trigger_bodies(table).items():
                 trigger = f"TEMP TRIGGER IF NOT EXISTS {_name(f'{_TRIGGER}{event} {table}')}"
@@ -242,6 +247,10 @@ class Rows:
                 raise
             if tainted and "virtual" in str(error):
                 self.taint(connection, files.WHOLE)
+
+    def _hides_its_rowid(self, connection: Any, table: str) -> bool:
+        columns = self.ask(connection, f"PRAGMA main.table_xinfo({_name(table)})")
+        return any(column[1].lower() == "_rowid_" for column in columns)
 
     def _taint_table(self, connection: Any, table: str) -> None:
         self._change(connection, f"INSERT OR IGNORE INTO {LIST} VALUES (?, {_EVERY_ROW})", (table,))

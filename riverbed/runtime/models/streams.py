@@ -156,6 +156,8 @@ def _start_file(
         if tainted(file):
             mark_error(error)
         raise
+    if is_path:
+        descriptors.note_opened(self.fileno(), by_user=tainted(file))
     if tainted(file):
         self._riverbed_tainted = True
         self.name = file

@@ -1,25 +1,16 @@
-import os
-from pathlib import Path
-
 import pytest
 
 from tests.riverbed.runtime.harness import (
     INTERPRETERS,
-    Workshop,
     interpreter_path,
-    link_libraries,
     snippet_server,
+    workshop_for,
 )
 
 
 @pytest.fixture(scope="session", params=INTERPRETERS)
 def workshop(request, tmp_path_factory):
-    """HUSHKIT_TEST_REWRITES names a folder in which rewritten code outlasts the run."""
-    base = tmp_path_factory.getbasetemp()
-    shared = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
-    shared = Path(os.environ.get("HUSHKIT_TEST_REWRITES", shared))
-    libraries = link_libraries(shared / "libraries")
-    return Workshop(interpreter_path(request.param), shared / "rewrites", libraries)
+    return workshop_for(interpreter_path(request.param), tmp_path_factory)
 
 
 @pytest.fixture(scope="session")

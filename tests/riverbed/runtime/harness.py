@@ -56,7 +56,7 @@ class Workshop:
         command = [self.python, *map(str, arguments)]
         if not tracked:
             return command, environment
-        tracking = Tracking(caches=[self.cache], scratch=self.cache.parent, **options)
+        tracking = Tracking(caches=[self.cache], **{"scratch": self.cache.parent, **options})
         return tracking.command(command), environment | tracking.environment()
 
     def run(self, *arguments, cwd=None, stdin="", **options):
@@ -70,6 +70,14 @@ class Workshop:
             text=True,
             timeout=PATIENCE,
         )
+
+
+def workshop_for(python, tmp_path_factory):
+    """HUSHKIT_TEST_REWRITES names a folder in which rewritten code outlasts the run."""
+    base = tmp_path_factory.getbasetemp()
+    shared = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
+    shared = Path(os.environ.get("HUSHKIT_TEST_REWRITES", shared))
+    return Workshop(python, shared / "rewrites", link_libraries(shared / "libraries"))
 
 
 def self_signed(folder):

@@ -2,21 +2,17 @@
 
 import json
 import signal
-import sys
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 import requests
 
-from hushkit.common.host.children import Child
+from hushkit.common.host.children import Child, hushkit_command
 from hushkit.riverbed.tracking.launch import VIOLATION_STATUS, read_violations
 from tests.riverbed.runtime.harness import FIXTURES, PATIENCE, listen, port_of
 
 APP = FIXTURES / "guestbook.py"
-# `trace` mounted as `hushkit riverbed` mounts it.
-TRACE = """import signal, typer; from hushkit.riverbed.tracking.command import trace
-signal.signal(signal.SIGINT, signal.default_int_handler); typer.run(trace)"""
 
 
 def line_of(text):
@@ -71,7 +67,9 @@ def test_trace_stops_nothing_and_lists_everything(workshop, tmp_path, analytics)
     (tmp_path / "hushkit").mkdir()
     workshop.cache.mkdir(exist_ok=True)
     (tmp_path / "hushkit" / "riverbed-rewrites").symlink_to(workshop.cache)
-    command = [sys.executable, "-c", TRACE, "--format", "json", "-o", "flows.json", "--"]
+    # A shell has its background jobs ignore Ctrl-C.
+    command = ["env", "--default-signal=INT", *hushkit_command("riverbed", "trace")]
+    command += ["--format", "json", "-o", "flows.json", "--"]
     command += [workshop.python, APP, str(analytics.server_port)]
     with Child(command, name="trace", env=environment, cwd=tmp_path) as trace:
         url = trace.wait_until_listening(PATIENCE)

@@ -81,3 +81,25 @@ def test_a_file_that_takes_no_label_takes_no_user_data(storing):
     assert storing.run(snippet, clean=True).status == 0
     [violation] = storing.run(snippet).violations
     assert violation.sink == "file that takes no extended attribute"
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        "open('store/table').read()",
+        "os.read(os.open('link', os.O_RDONLY), 9)",
+        "os.listdir('store')",
+        "open(shutil.move('store/table', 'moved')).read()",
+    ],
+)
+def test_what_a_companion_stores_is_user_data(workshop, tmp_path, expression):
+    """Unlabelled, as a program outside the runtime leaves it. A folder beside it stays clean."""
+    for name in ("store", "store2"):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "table").write_bytes(SECRET)
+    (tmp_path / "link").symlink_to("store/table")
+    program = (
+        f"import os, shutil; print(open('store2/table').read(), flush=True); print({expression})"
+    )
+    result = workshop.run("-c", program, cwd=tmp_path, companion_data=[tmp_path / "store"])
+    assert (result.returncode, result.stdout) == (VIOLATION_STATUS, f"{SECRET.decode()}\n")
