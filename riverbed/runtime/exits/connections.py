@@ -21,6 +21,8 @@ _REMEMBERED_ADDRESSES = 4096
 _names: dict[str, str] = {}
 _by_descriptor: dict[int, Connection] = {}
 _clean_names: set[str] = set()
+# In a trace, the hosts that a policy would have to allow, and whose answers would be user data.
+_traced_hosts: set[str] = set()
 listening: set[Any] = set()
 native_socket: Any = None
 
@@ -160,10 +162,12 @@ class Host(Connection):
         return _is_loopback(peer) and peer != settings.door
 
     def gave_user_data(self) -> bool:
-        return self.allowed or self._written or self._is_inside()
+        return self.allowed or self._written or self._name in _traced_hosts or self._is_inside()
 
     def guard_write(self, sink: str = "socket") -> None:
         self._written = True
+        if settings.tracing:
+            _traced_hosts.add(self._name)
         if self._is_inside():
             Inside().guard_write()
         else:

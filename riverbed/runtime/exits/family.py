@@ -15,6 +15,11 @@ OURS, TAINTED, UNTRACKED_READER = range(3)
 _PEER = slice(3, 8)
 _RECORD = 8
 _SIGKILL = 9
+_REMEMBERED_PIPES = 4096
+
+# Until the first process starts another, it alone writes the ledger, and need not read it back.
+_alone = False
+_own_records: dict[int, bytearray] = {}
 
 
 def _identity(process: int) -> str:
@@ -26,8 +31,16 @@ def _identity(process: int) -> str:
     return f"{process}-{started}"
 
 
+def expect_others() -> None:
+    global _alone
+    _alone = False
+
+
 def join() -> None:
+    global _alone
     if "FAMILY" not in settings.variables:
+        _alone = True
+        posix.register_at_fork(before=expect_others)
         settings.variables["FAMILY"] = f"{_identity(posix.getpid())}.{posix.urandom(8).hex()}"
 
 
@@ -55,14 +68,22 @@ def _write(inode: int, place: int, content: bytes) -> None:
 
 def enrol(inode: int, peer: int) -> None:
     """`peer` is the inode at which this one's writes are read: itself, for a pipe."""
-    _write(inode, 0, b"\1\0\0" + peer.to_bytes(5, "little"))
+    content = b"\1\0\0" + peer.to_bytes(5, "little")
+    _write(inode, 0, content)
+    if len(_own_records) >= _REMEMBERED_PIPES:
+        _own_records.clear()
+    _own_records[inode] = bytearray(content)
 
 
 def record(inode: int, fact: int) -> None:
     _write(inode, fact, b"\1")
+    _own_records.get(inode, bytearray(_RECORD))[fact] = 1
 
 
 def facts(inode: int) -> bytes:
+    own = _own_records.get(inode) if _alone else None
+    if own is not None:
+        return bytes(own)
     try:
         descriptor = _open_ledger(posix.O_RDONLY)
     except FileNotFoundError:

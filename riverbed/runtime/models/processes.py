@@ -53,6 +53,7 @@ class _Launch:
     def __init__(
         self, path: Any, arguments: Any, environment: Any, streams: Any = (0, 1, 2), cwd: Any = None
     ) -> None:
+        family.expect_others()
         self.path = _encoded(path)
         self.arguments = [_encoded(argument) for argument in arguments]
         given = _current_environment() if environment is None else environment

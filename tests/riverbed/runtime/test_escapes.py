@@ -1,5 +1,6 @@
 """Native code and other programs, which the runtime cannot see into."""
 
+import os
 import socket
 import subprocess
 
@@ -123,3 +124,25 @@ time.sleep(600)"""
             assert process.communicate(timeout=PATIENCE)[0] == read_to_end(user) == b""
     assert process.returncode == -9
     assert [flow.sink for flow in read_violations((tmp_path / "r").read_bytes())] == ["log"]
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        "os.write(writer, data)",
+        "os.wait() if os.fork() else os._exit(not os.write(writer, data))",
+        "subprocess.run([sys.executable, '-c', 'print(%r)' % data], stdout=writer)",
+    ],
+)
+@pytest.mark.parametrize("is_user_data", [True, False])
+def test_a_pipe_of_the_first_process(workshop, tmp_path, write, is_user_data):
+    (tmp_path / "data").write_bytes(SECRET)
+    if is_user_data:
+        os.setxattr(tmp_path / "data", "user.riverbed.content", b"1")
+    program = f"""import os, subprocess, sys
+reader, writer = os.pipe(); data = open("data", "rb").read()
+{write}
+print(os.read(reader, 99))"""
+    result = workshop.run("-c", program, cwd=tmp_path)
+    assert result.returncode == VIOLATION_STATUS * is_user_data, result.stderr
+    assert (SECRET.decode() in result.stdout) != is_user_data

@@ -253,3 +253,15 @@ def test_a_log(forgetting, storing, log):
     # The app's real output is a pipe to its supervisor.
     assert_stopped(forgetting.run(log), "log")
     assert SECRET.decode() not in forgetting.child.log
+
+
+def test_a_trace_follows_user_data_back_from_a_host(workshop, tmp_path):
+    snippet = """address = "127.0.0.1", port
+socket.create_connection(address).sendall(b)
+written(tmp / "a", socket.create_connection(address).recv(9).decode())"""
+    with listen() as database, snippet_server(workshop, tmp_path, tracing=True) as server:
+        answer = threading.Thread(target=lambda: [database.accept()[0].send(b"row") for _ in "12"])
+        answer.start()
+        outcome = server.run(snippet, port=port_of(database))
+        answer.join()
+    assert [flow.sink for flow in outcome.violations[-2:]] == ["socket", "file"], outcome.reply
