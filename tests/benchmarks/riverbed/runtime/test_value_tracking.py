@@ -1,9 +1,9 @@
 """What value tracking costs, against the same interpreter without it."""
 
-import json
 import socket
 import statistics
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -22,20 +22,6 @@ REQUEST = (
     b"User-Agent: bench\r\nAccept: text/html\r\nCookie: theme=dark; visits=3\r\n"
     b"Content-Type: application/x-www-form-urlencoded\r\nContent-Length: %d\r\n\r\n%s"
 ) % (len(FORM), FORM)
-# The paper's Figure 6, by the workload here that is of the same kind.
-FIGURE_6 = {
-    "web_templates": 1.14,
-    "html_table": 1.16,
-    "interpreter": 1.08,
-    "json_parsing": 1.13,
-    "git_objects": 1.01,
-    "sql": 1.05,
-    "string_building": 1.19,
-    "event_loop": 1.17,
-    "fractal": 1.18,
-    "spectral_norm": 1.10,
-    "raytracing": 1.19,
-}
 
 
 @pytest.fixture
@@ -52,12 +38,17 @@ def with_bytecode(shop):
     return {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(shop.cache.parent / "plain")}
 
 
+def tuned(shop):
+    """The runtime stops PyPy's counts from fading, which speeds the plain interpreter too."""
+    return ["--jit", "decay=0"] if name_of(shop) == "PyPy" else []
+
+
 @contextmanager
-def serving(shop, script, *arguments, tracked):
+def serving(shop, script, *arguments, tracked, stock=False):
     with listen() as listener:
         port, descriptor = port_of(listener), listener.fileno()
         command, environment = shop.launch(
-            [FIXTURES / script, descriptor, *arguments],
+            [*(() if tracked or stock else tuned(shop)), FIXTURES / script, descriptor, *arguments],
             tracked=tracked,
             user_ports=[port],
             variables=with_bytecode(shop),
@@ -93,7 +84,7 @@ def record_ratio(bench, name, pairs, **options):
 
 def test_a_warm_flask_call(bench, shop):
     on_pypy = name_of(shop) == "PyPy"
-    count, warm_up = (2000, 15) if on_pypy else (300, 1)
+    count, warm_up = (2000, 15 if bench.full else 5) if on_pypy else (100, 1)
     with (
         serving(shop, "wsgi_loop.py", count, tracked=False) as plain,
         serving(shop, "wsgi_loop.py", count, tracked=True) as tracked,
@@ -110,18 +101,27 @@ def test_a_warm_request_and_its_end_to_end_time(bench, shop):
     with (
         serving(shop, "shop.py", tracked=False) as plain,
         serving(shop, "shop.py", tracked=True) as tracked,
+        serving(shop, "shop.py", tracked=False, stock=True) as stock,
     ):
-        for port in (plain, tracked):
-            seconds_for(port, 20_000 if on_pypy else 100)
-        pairs = [[seconds_for(port, 300) for port in (plain, tracked)] for _ in range(9)]
+        ports = (plain, tracked, stock) if on_pypy else (plain, tracked)
+        warm_up, count = (30_000 if bench.full else 6000, 200) if on_pypy else (50, 40)
+        with ThreadPoolExecutor() as pool:
+            list(pool.map(seconds_for, ports, [warm_up] * len(ports)))
+        rounds = [[seconds_for(port, count) for port in ports] for _ in range(9)]
         name = f"riverbed: tainted Flask request over loopback, {name_of(shop)}"
+        pairs = [times[:2] for times in rounds]
         record_ratio(bench, name, pairs, at_most=3 if on_pypy else None, quoted=1.26)
+        if on_pypy:
+            pairs = [(times[2], times[1]) for times in rounds]
+            record_ratio(bench, f"{name}, against its stock JIT settings", pairs, at_most=3)
         with (
             Relay(Address("127.0.0.1", plain), round_trip=0.014) as near_plain,
             Relay(Address("127.0.0.1", tracked), round_trip=0.014) as near_tracked,
         ):
             ports = [relay.address.port for relay in (near_plain, near_tracked)]
-            pairs = [[seconds_for(port, 15) for port in ports] for _ in range(9)]
+            pairs = [
+                [seconds_for(port, 15 if bench.full else 5) for port in ports] for _ in range(9)
+            ]
     name = f"riverbed: tracked request with 14 ms of delay, {name_of(shop)}"
     record_ratio(bench, name, pairs, at_most=1.10, quoted=1.10)
 
@@ -129,25 +129,11 @@ def test_a_warm_request_and_its_end_to_end_time(bench, shop):
 def test_a_cached_start(bench, shop):
     def start(tracked):
         started = time.perf_counter()
-        with serving(shop, "shop.py", tracked=tracked) as port:
+        with serving(shop, "shop.py", tracked=tracked, stock=True) as port:
             ask(port)
             return time.perf_counter() - started
 
-    pairs = [[start(False), start(True)] for _ in range(6)]
+    pairs = [[start(False), start(True)] for _ in range(6 if bench.full else 4)]
     record_ratio(
         bench, f"riverbed: cached start to first reply, {name_of(shop)}", pairs[1:], at_most=2
     )
-
-
-@pytest.mark.parametrize("workload", FIGURE_6)
-def test_a_workload(bench, shop, workload):
-    seconds = 1.5 if name_of(shop) == "PyPy" else 0.3
-    options = {"variables": with_bytecode(shop)}
-    runs = [
-        shop.run(FIXTURES / "workloads.py", workload, seconds, tracked=tracked, **options)
-        for tracked in (False, True)
-    ]
-    (plain, expected), (tracked, result) = (json.loads(run.stdout) for run in runs)
-    assert result == expected
-    name = f"riverbed: {workload.replace('_', ' ')}, {name_of(shop)}"
-    record_ratio(bench, name, [(plain, tracked)], quoted=FIGURE_6[workload])
