@@ -1,6 +1,10 @@
-"""The paper's three kinds of app under `TRACKING: value`, through a real proxy and universes."""
+"""The example apps under `TRACKING: value`, through a real proxy and universes."""
 
+import json
 import os
+import shutil
+import subprocess
+from dataclasses import replace
 
 import pytest
 
@@ -9,13 +13,20 @@ from tests.riverbed.harness import (
     SECRET,
     SHARED,
     STORED,
+    Listener,
     Proxy,
     Server,
+    copy_of,
     files_holding,
     free_port,
 )
+from tests.riverbed.runtime.harness import INTERPRETERS, interpreter_path, workshop_for
+from tests.slow.riverbed.runtime import suites
+from tests.slow.riverbed.test_django import submit
+from tests.support.waiting import wait_until
 
 BY_VALUE = "TRACKING: value"
+LIBRARIES = "flask, requests, gunicorn.app.wsgiapp, django.contrib.admin, django_pg8000.base"
 
 
 @pytest.fixture(scope="module")
@@ -24,12 +35,42 @@ def proxy(tmp_path_factory):
         yield proxy
 
 
+@pytest.fixture(scope="module", params=INTERPRETERS)
+def shop(request, tmp_path_factory):
+    """An environment of its own, since PyPy is too old for our Django."""
+    shop = workshop_for(interpreter_path(request.param), tmp_path_factory)
+    folder = shop.cache.parent / f"apps-on-{request.param.replace('/', '-')}"
+    packages = ("flask", "requests", "gunicorn", "django", "django-pg8000")
+    python = str(suites.make_environment(shop.python, folder, packages))
+    shop = replace(shop, python=python, libraries=folder / "none")
+    command, environment = shop.launch(["-c", f"import {LIBRARIES}"])
+    subprocess.run(command, env=environment, check=True)
+    return shop
+
+
+class Tracked(Server):
+    """Starts with the code that was rewritten so far, as after its first universe."""
+
+    def __init__(self, shop, *arguments, app=("app.py",), **options):
+        super().__init__(*arguments, app=(shop.python, *app), **options)
+        self._shared = shop.cache
+
+    def __enter__(self):
+        super().__enter__()
+        shutil.copytree(self._shared, self.state / "cache", dirs_exist_ok=True)
+        return self
+
+    def __exit__(self, *details):
+        shutil.copytree(self.state / "cache", self._shared, dirs_exist_ok=True)
+        super().__exit__(*details)
+
+
 def is_labelled(path):
     return "user.riverbed.content" in os.listxattr(path)
 
 
-def test_the_microblog(tmp_path, proxy):
-    server = Server(tmp_path, folder=EXAMPLES / "microblog")
+def test_the_microblog(tmp_path, proxy, shop):
+    server = Tracked(shop, tmp_path, folder=EXAMPLES / "microblog")
     with server:
         alice, bob = (proxy.user(server, SHARED, STORED, BY_VALUE) for _ in "ab")
         for user in (alice, bob):
@@ -44,9 +85,9 @@ def test_the_microblog(tmp_path, proxy):
     assert is_labelled(database)
 
 
-def test_the_backup_service(tmp_path, proxy):
+def test_the_backup_service(tmp_path, proxy, shop):
     content = SECRET.encode() + os.urandom(2 << 20)
-    with Server(tmp_path, folder=EXAMPLES / "backup") as server:
+    with Tracked(shop, tmp_path, folder=EXAMPLES / "backup") as server:
         alice = proxy.user(server, STORED, BY_VALUE)
         assert alice.request("PUT", "/files/photo", data=content).status_code == 201
         assert alice.request("GET", "/files/photo").content == content
@@ -61,11 +102,12 @@ def test_the_backup_service(tmp_path, proxy):
         assert files_holding(tmp_path, SECRET) == []
 
 
-def test_the_key_value_store_on_two_nodes(tmp_path, proxy):
+def test_the_key_value_store_on_two_nodes(tmp_path, proxy, shop):
     ports = [free_port(), free_port()]
     nodes = "--env=NODES=" + ",".join(f"http://localhost:{port}" for port in ports)
+    folder = EXAMPLES / "kvstore"
     first, second = (
-        Server(tmp_path / str(i), nodes, f"--env=NODE={i}", folder=EXAMPLES / "kvstore", port=port)
+        Tracked(shop, tmp_path / str(i), nodes, f"--env=NODE={i}", folder=folder, port=port)
         for i, port in enumerate(ports)
     )
     with first, second:
@@ -84,3 +126,41 @@ def test_the_key_value_store_on_two_nodes(tmp_path, proxy):
         assert "ALLOW-TO-NETWORK" in first.log
         alice.order("forget")
         assert files_holding(tmp_path, SECRET) == []
+
+
+@pytest.mark.parametrize("worker", ["sync", "gthread"])
+def test_django_admin_on_gunicorn_with_postgresql(tmp_path, proxy, shop, worker):
+    folder = copy_of(EXAMPLES / "django_admin", tmp_path / "app")
+    shutil.copy(suites.FIXTURES / "careless_admin.py", folder)
+    app = ("-m", "gunicorn", "--preload", "-k", worker, "-t", 200, "careless_admin")
+    flags = (
+        *("--first-start", "./database set-up", "--env=DJANGO_SUPERUSER_PASSWORD=sesame"),
+        *("--companion", "./database run", "--companion-port", 5432),
+        *("--companion-data", "/home/universe/postgres", "--env=DATABASE_ENGINE=django_pg8000"),
+        *("--allow-program", f"{folder}/database=clean", "--start-timeout", 600),
+    )
+    with (
+        Listener() as counter,
+        Tracked(
+            shop, tmp_path / "state", *flags, f"--env=TO={counter.port}", folder=folder, app=app
+        ) as server,
+    ):
+        alice = proxy.user(server, STORED, BY_VALUE)
+        home = submit(alice, "/admin/login/?next=/admin/", username="admin", password="sesame")
+        assert "Site administration" in home.text
+        assert "added successfully" in submit(alice, "/admin/auth/group/add/", name=SECRET).text
+        assert "color" in alice.request("GET", "/static/admin/css/base.css").text
+        assert alice.request("GET", "/send/constant").text == "sent"
+        wait_until(lambda: counter.got("a visit"))
+        assert "violation" not in server.log
+
+        # Each ends the app, so the later ones are of a process that never saw the form.
+        sources = ("file", "row") if worker == "sync" else ("row",)
+        for source in sources:
+            assert alice.request("GET", f"/send/{source}").status_code == 502
+            wait_until(lambda: {row.state for row in server.universes().values()} == {"stopped"})
+        assert SECRET in alice.request("GET", "/admin/auth/group/").text
+        assert counter.received == b"a visit"
+    reports = map(json.loads, (server.state / "violations.log").read_text().splitlines())
+    lines = [(report["rule"], report["source"].rpartition("/")[2]) for report in reports]
+    assert set(lines) == {("ALLOW-TO-NETWORK", "careless_admin.py:33")}

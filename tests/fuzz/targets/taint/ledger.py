@@ -19,6 +19,7 @@ def check(data):
     with (
         tempfile.TemporaryDirectory() as scratch,
         patch.multiple(settings, scratch=scratch, variables={"FAMILY": "0-none.0"}),
+        patch.multiple(family, _alone=len(data) % 2, _own_records={}),
     ):
         for operation, place in zip(data[:40:2], data[1::2], strict=False):
             inode, other = (INODES[(place + step) % len(INODES)] for step in (0, 1))

@@ -19,6 +19,14 @@ def _run(*command, **options):
     return subprocess.run(command, check=True, capture_output=True, text=True, **options).stdout
 
 
+def make_environment(python, folder, packages):
+    """A virtual environment for `python`; returns its interpreter."""
+    uv, made = Path(sys.executable).with_name("uv"), folder / "bin" / "python"
+    _run(uv, "venv", "--allow-existing", "--python", python, folder)
+    _run(uv, "pip", "install", "--python", made, *packages)
+    return made
+
+
 def install_libraries(python, folder):
     """Flask, Jinja2 and what their tests need, for `python`, in the versions that we use."""
     if not folder.exists():
