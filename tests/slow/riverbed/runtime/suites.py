@@ -89,7 +89,7 @@ def _run_suite(workshop, arguments, report, cwd, **options):
     )
     with report.with_suffix(".log").open("w") as log:
         subprocess.run(
-            ["nice", *command],
+            command,
             env=environment,
             cwd=cwd,
             stdout=log,
