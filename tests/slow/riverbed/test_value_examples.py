@@ -146,6 +146,8 @@ def test_django_admin_on_gunicorn_with_postgresql(tmp_path, proxy, shop, worker)
         ) as server,
     ):
         alice = proxy.user(server, STORED, BY_VALUE)
+        # On PyPy the set-up and the first rewriting take longer than a request usually may.
+        assert alice.session.get(f"{alice.url}/admin/", timeout=900).ok
         home = submit(alice, "/admin/login/?next=/admin/", username="admin", password="sesame")
         assert "Site administration" in home.text
         assert "added successfully" in submit(alice, "/admin/auth/group/add/", name=SECRET).text

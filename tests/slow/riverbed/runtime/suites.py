@@ -23,7 +23,7 @@ def make_environment(python, folder, packages):
     """A virtual environment for `python`; returns its interpreter."""
     uv, made = Path(sys.executable).with_name("uv"), folder / "bin" / "python"
     _run(uv, "venv", "--allow-existing", "--python", python, folder)
-    _run(uv, "pip", "install", "--python", made, *packages)
+    _run(uv, "pip", "install", "--compile-bytecode", "--python", made, *packages)
     return made
 
 
