@@ -21,6 +21,7 @@ WHOLE = b"1"
 BY_ROW = b"1 rows"
 _ABSENT = (errno.ENODATA, errno.ENOTSUP, errno.ENOENT, errno.ENOTDIR)
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
+_O_PATH = getattr(posix, "O_PATH", 0o10000000)  # PyPy lacks the name.
 # SQLite writes these itself, beside a database.
 _JOURNALS = (b"-wal", b"-journal")
 
@@ -42,7 +43,7 @@ def _real_path(target: Any) -> bytes:
         if isinstance(target, int):
             return bytes(posix.readlink(b"/proc/self/fd/%d" % target)).removesuffix(b" (deleted)")
         if settings.companion_data:
-            descriptor = posix.open(target, posix.O_PATH)
+            descriptor = posix.open(target, _O_PATH)
             try:
                 return _real_path(descriptor)
             finally:
