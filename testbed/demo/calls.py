@@ -1,11 +1,13 @@
 """HTTPS requests to the testbed's services."""
 
+from typing import Any
+
 import urllib3
 
 from hushkit import Error
 from testbed.layout import AUTHORITY
 
-_OPTIONS = {"ca_certs": str(AUTHORITY), "retries": False, "timeout": 600}
+_OPTIONS: dict[str, Any] = {"ca_certs": str(AUTHORITY), "retries": False, "timeout": 600}
 
 
 def url_of(service: str) -> str:
