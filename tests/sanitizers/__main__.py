@@ -1,6 +1,6 @@
 """Run the tests of the native code under ASan and UBSan; or, given arguments, Python with those.
 
-python -m tests.sanitizers -m tests.fuzz mage/plan
+docs/core.md says how to fuzz that way.
 """
 
 import re
