@@ -49,6 +49,11 @@ def is_blank(encoded: str) -> bool:
     return bool(np.ptp(_decoded(encoded, cv2.IMREAD_REDUCED_GRAYSCALE_8)) < _FAINT)
 
 
+def has_size(encoded: str, width: float, height: float) -> bool:
+    rows, columns = _decoded(encoded, cv2.IMREAD_REDUCED_GRAYSCALE_8).shape
+    return bool(abs(8 * columns - width) < _BLOCK and abs(8 * rows - height) < _BLOCK)
+
+
 def _decoded(encoded: str, how: int = cv2.IMREAD_COLOR) -> Any:
     return cv2.imdecode(np.frombuffer(base64.b64decode(encoded), np.uint8), how)
 

@@ -11,12 +11,14 @@ from typing import Any, Self
 from hushkit.veil.browser.documents import join_modules
 from hushkit.veil.formats.remoting import Resize
 from hushkit.veil.publisher.remote.chromium import Chromium, DevToolsError, Fields, Listener
+from hushkit.veil.publisher.remote.frames import has_size
 
 _OUR_BLANK = "about:blank#veil"
 AGENT = "veilAgent"
 _QUALITY = 90
 _HISTORY_ATTEMPTS = 100
 _SECONDS_BETWEEN_ATTEMPTS = 0.03
+SECONDS_BETWEEN_CASTS = 1
 _USUAL_SIZE = Resize(1280, 720)
 _REHEARSAL_PATH = "/.veil-rehearsal"
 _REHEARSAL = b"""<!doctype html><meta charset=utf-8><link rel=icon href="data:,">
@@ -40,6 +42,7 @@ class Tab:
     def __init__(self, browser: Chromium, target: str, session: str) -> None:
         self.target = target
         self.casting = False
+        self.owes_a_frame = False
         self._browser = browser
         self._session = session
         self._size: Resize | None = None
@@ -68,7 +71,7 @@ class Tab:
 
     def resize(self, size: Resize) -> None:
         if size != self._size:
-            self._size = size
+            self._size, self.owes_a_frame = size, self.casting
             metrics = {"width": size.width, "height": size.height, "deviceScaleFactor": size.scale}
             screen = {"screenWidth": size.width, "screenHeight": size.height}
             self.call("Emulation.setDeviceMetricsOverride", **metrics, **screen, mobile=size.touch)
@@ -77,12 +80,19 @@ class Tab:
     def cast(self) -> None:
         """Send a frame now, and another after each change."""
         self.stop_casting()
-        self.casting = True
+        self.casting = self.owes_a_frame = True
         self.call("Page.startScreencast", format="jpeg", quality=_QUALITY, sendLastFrame=True)
+
+    def acknowledge(self, frame: Fields) -> None:
+        self.call("Page.screencastFrameAck", sessionId=frame["sessionId"])
+        if self.owes_a_frame and (size := self._size):
+            # While a tab changes its size, Chromium may send the old picture and drop the new.
+            sides = (size.width * size.scale, size.height * size.scale)
+            self.owes_a_frame = not has_size(frame["data"], *sides)
 
     def stop_casting(self) -> None:
         if self.casting:
-            self.casting = False
+            self.casting = self.owes_a_frame = False
             self.call("Page.stopScreencast")
 
     def close(self) -> None:
@@ -141,7 +151,7 @@ class Context:
             elif method == "Page.loadEventFired":
                 tab.cast()
             elif method == "Page.screencastFrame":
-                tab.call("Page.screencastFrameAck", sessionId=fields["sessionId"])
+                tab.acknowledge(fields)
                 if not drawn.done():
                     drawn.set_result(None)
             elif method == "Inspector.targetCrashed" and not drawn.done():
@@ -151,9 +161,11 @@ class Context:
         try:
             await tab.call("Fetch.enable")
             await tab.call("Page.navigate", url=self._rehearsal_url)
-            await asyncio.wait([drawn, self.browser.running], return_when=asyncio.FIRST_COMPLETED)
-            if drawn.done():
-                drawn.result()
+            # A cast that starts while one document takes another's place yields nothing.
+            while not (await asyncio.wait([drawn], timeout=SECONDS_BETWEEN_CASTS))[0]:
+                await tab.evaluate("0")
+                tab.cast()
+            drawn.result()
             tab.stop_casting()
             await tab.call("Fetch.disable")
         finally:
@@ -162,13 +174,13 @@ class Context:
     def listen(self, listener: Listener) -> None:
         self.browser.listeners[self._identity] = listener
 
-    async def open_tab(self) -> Tab:
+    async def open_tab(self, size: Resize | None = None) -> Tab:
         created = await self.browser.call(
             "Target.createTarget", url=_OUR_BLANK, browserContextId=self._identity, newWindow=True
         )
-        return await self.attach(created["targetId"])
+        return await self.attach(created["targetId"], size)
 
-    async def attach(self, target: str) -> Tab:
+    async def attach(self, target: str, size: Resize | None) -> Tab:
         attached = await self.browser.call("Target.attachToTarget", targetId=target, flatten=True)
         tab = Tab(self.browser, target, attached["sessionId"])
         for domain in ("Page", "Runtime", "Inspector"):
@@ -179,7 +191,7 @@ class Context:
         # The chooser would show the publisher's files.
         tab.call("Page.setInterceptFileChooserDialog", enabled=True, cancel=True)
         tab.call("Emulation.setFocusEmulationEnabled", enabled=True)
-        tab.resize(_USUAL_SIZE)
+        tab.resize(size or _USUAL_SIZE)
         return tab
 
     def destroy(self) -> asyncio.Future[Fields]:

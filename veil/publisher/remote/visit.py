@@ -21,7 +21,7 @@ from hushkit.veil.publisher.remote.dialogs import Dialog
 from hushkit.veil.publisher.remote.history import Bookmarks, History, Place
 from hushkit.veil.publisher.remote.inputs import merged, replay
 from hushkit.veil.publisher.remote.line import Line, Picture
-from hushkit.veil.publisher.remote.tabs import Context, Tab, is_ours
+from hushkit.veil.publisher.remote.tabs import SECONDS_BETWEEN_CASTS, Context, Tab, is_ours
 from hushkit.veil.server.forwarding.origins import Origins
 
 _MOST_WINDOWS = 5
@@ -72,7 +72,7 @@ class Visit:
     async def run(self) -> None:
         self._context.listen(self._on_target)
         self.tab.listen(partial(self._on_event, self.tab))
-        for work in (self._receive(), self._apply(), self._line.send_frames()):
+        for work in (self._receive(), self._apply(), self._line.send_frames(), self._recast()):
             self._start(work)
         try:
             endings: list[asyncio.Future[Any]] = [self._ended, self._context.browser.running]
@@ -134,6 +134,14 @@ class Visit:
                     replay(self.tab, event)
                 elif not isinstance(event, Drawn):
                     await self._patiently(replay(self.tab, event))
+
+    async def _recast(self) -> None:
+        """Now and then a tab that was just made or resized yields no good frame."""
+        while True:
+            owed = self.tab.owes_a_frame
+            await asyncio.sleep(SECONDS_BETWEEN_CASTS)
+            if owed and self.tab.owes_a_frame:
+                self.tab.cast()
 
     async def _patiently(self, work: Awaitable[object]) -> None:
         """Keep events in order, yet go on if one opens a dialog: that waits for the next."""
@@ -210,7 +218,7 @@ class Visit:
             self._start(self._report_moves())
 
     def _on_frame(self, tab: Tab, frame: Fields) -> None:
-        tab.call("Page.screencastFrameAck", sessionId=frame["sessionId"])
+        tab.acknowledge(frame)
         if tab is self.tab:
             size = (round(frame["metadata"][side]) for side in ("deviceWidth", "deviceHeight"))
             self._camera.on_frame(Picture(frame["data"], *size), of_a_dialog=tab is self._dialog)
@@ -269,7 +277,7 @@ class Visit:
             self._start(self._open_window(target["targetId"]))
 
     async def _open_window(self, target: str) -> None:
-        tab = await self._context.attach(target)
+        tab = await self._context.attach(target, self._size)
         if len(self._windows) == _MOST_WINDOWS:
             tab.close()
             return
@@ -313,11 +321,9 @@ class Visit:
 
     async def _ask(self, dialog: Dialog) -> str | None:
         async with self._asking:
-            tab = await self._context.open_tab()
+            tab = await self._context.open_tab(self._size)
             try:
                 tab.listen(partial(self._on_event, tab))
-                if self._size:
-                    tab.resize(self._size)
                 await dialogs.draw(tab, dialog, self._line.picture)
                 self.tab.stop_casting()
                 self._dialog = tab
