@@ -23,6 +23,7 @@ from hushkit.veil.server.forwarding.load import refusal
 
 _SECONDS_FOR_A_CONTEXT = 60
 _SECONDS_TO_DESTROY = 30
+_SECONDS_TO_LEAVE = 10
 # Leaves the processor to the visit that has just begun.
 _REFILL_DELAY_SECONDS = 2.0
 
@@ -128,6 +129,10 @@ class RemoteHost:
         with suppress(OSError):
             if self._seats.locked():
                 await line.send(End("busy"))
+                # Closing while her first events arrive could reset the line, and lose the refusal.
+                async with asyncio.timeout(_SECONDS_TO_LEAVE):
+                    async for _ in socket:
+                        pass
             else:
                 async with self._seats:
                     await self._serve(line)
