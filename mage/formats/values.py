@@ -5,6 +5,7 @@ byte for each bit, as (bits, elements), which is the order of labels in memory.
 """
 
 import re
+import sys
 from collections.abc import Mapping
 from functools import cache
 from typing import Any
@@ -77,7 +78,19 @@ def _whole_number(value: object) -> int | None:
     return int(value) if isinstance(value, int | np.integer | np.bool_) else None
 
 
+def _refuse_the_unreadable(values: Values, field: Integer, name: str) -> None:
+    """numpy checks no text in a file, and would make broken strings of it."""
+    if len(values) and (values.ndim != 1 or values.dtype.kind == "V"):
+        raise MisfitError(0, "a nested value", field, name)
+    if values.dtype.kind == "U" and values.nbytes:
+        codes = values.astype(values.dtype.newbyteorder("="), order="C").view(np.uint32)
+        if (beyond := np.flatnonzero(codes > sys.maxunicode)).size:
+            index = int(beyond[0]) * len(values) // len(codes)
+            raise MisfitError(index, "text that is not Unicode", field, name)
+
+
 def _field_rows(values: Values, field: Integer, name: str) -> Bytes:
+    _refuse_the_unreadable(values, field, name)
     size = _field_bytes(field)
     if values.dtype.kind not in "biu":
         # tolist() would turn dates into numbers.
