@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from datetime import UTC, date, datetime, time
 from decimal import Decimal, InvalidOperation
 from fractions import Fraction
-from typing import Any, cast
+from typing import Any
 from uuid import UUID
 
 import numpy as np
@@ -201,7 +201,9 @@ def _microseconds(value: str | date) -> int:
             value = datetime.fromisoformat(value)
         except ValueError:
             [parsed] = evaluate([Node("cast", (_FIRST_PARAMETER,), "TIMESTAMP")], [value])
-            return _microseconds(cast(datetime, parsed))
+            if not isinstance(parsed, datetime):  # DuckDB gives text for years that Python lacks
+                raise
+            return _microseconds(parsed)
     if not isinstance(value, datetime):
         value = datetime.combine(value, time())
     moment = value.astimezone(UTC) if value.tzinfo else value

@@ -30,6 +30,10 @@ class Piece(msgspec.Struct, frozen=True, array_like=True):
     def regions(self) -> int:
         return -(-(self.high - self.low) // self.region_nodes)
 
+    def fits(self, nodes: int) -> bool:
+        inside = 0 <= self.low < self.high <= nodes
+        return inside and 0 <= self.hubs <= self.high - self.low and self.region_nodes > 0
+
     def tree_number(self, hub: int, gate: int, direction: int) -> int:
         """Counted within this piece, as `hub` is."""
         return 2 * (hub * self.regions + (gate - self.low) // self.region_nodes) + direction

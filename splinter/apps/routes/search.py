@@ -25,7 +25,7 @@ TREES_SQL = "SELECT id, edition, data FROM routes_trees WHERE id IN (?, ?)"
 # The work between the rounds depends on the cells, so the second round waits for a fixed tick.
 TICK_SECONDS = 0.05
 _FAR = 1 << 60
-_NONSENSE = (ValueError, IndexError, OverflowError, TypeError, msgspec.MsgspecError)
+_NONSENSE = (ValueError, IndexError, ArithmeticError, TypeError, msgspec.MsgspecError)
 
 
 class Route(NamedTuple):
@@ -74,6 +74,9 @@ class Routes:
             self._network = Network(len(plan.x), tails, tails + np.array(plan.spans, np.int64))
         except _NONSENSE as error:
             raise malformed() from error
+        nodes = self._network.nodes
+        if len(self.numbers) != nodes or not all(piece.fits(nodes) for piece in plan.pieces):
+            raise malformed()
         self._places = np.argsort(self.numbers)
         self._tree_starts = [0, *accumulate(2 * p.hubs * p.regions for p in plan.pieces)]
         self._bounds = np.array([(p.low, p.high) for p in plan.pieces], np.int64).reshape(-1, 2)
