@@ -17,6 +17,7 @@ from hushkit.splinter.client.errors import NotSupportedError, ProgrammingError
 MAX_SQL_CHARACTERS = 1 << 20
 _DIALECT = DuckDB()
 _SPECIAL_SYNTAX = ("CAST", "TRY_CAST", "EXTRACT", "SUBSTRING", "POSITION")
+_SURROGATE = re.compile(r"[\ud800-\udfff]")  # what undecodable bytes of a command line become
 _UNCLOSED = "syntax error: a quote or comment is not closed"
 _STARTS = (TokenType.SELECT, TokenType.FROM)
 # What other databases' users write.
@@ -41,6 +42,8 @@ def parse(sql: str) -> tuple[exp.Select, int]:
     """Return the statement, with each `?` numbered from 1, and how many there are."""
     if len(sql) > MAX_SQL_CHARACTERS:
         raise NotSupportedError(f"a query is at most {MAX_SQL_CHARACTERS} characters")
+    if _SURROGATE.search(sql):
+        raise ProgrammingError("the query is not valid Unicode", hint="Write it in UTF-8.")
     try:
         tokens, count = _number_parameters(_keep_intervals(_DIALECT.tokenize(sql)))
         if not tokens or tokens[0].token_type == TokenType.VAR:
