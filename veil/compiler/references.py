@@ -161,7 +161,7 @@ class References:
 
     @cached_property
     def _line_starts(self) -> list[int]:
-        return [0, *(newline.end() for newline in re.finditer("\n", self._text))]
+        return [0, *(newline.end() for newline in re.finditer("\r\n?|\n", self._text))]
 
     def _find(self, spelling: str, start: int, end: int, lead: str | None) -> int:
         position = self._text.find(spelling, start, end)
