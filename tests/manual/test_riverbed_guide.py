@@ -73,9 +73,7 @@ def try_a_preview(page):
 def serving(page, tmp_path):
     """Return what starts the guide's server, on a software TPM and with no mail relay."""
     page.run("/CN=Our authority")
-    page.certify = page.take(
-        "subjectAltName", replace={"=DNS:": "=DNS:*.site.localhost,DNS:"}
-    )
+    page.certify = page.take("subjectAltName", replace={"=DNS:": "=DNS:*.site.localhost,DNS:"})
     subprocess.run(page.certify, shell=True, cwd=page.folder, check=True)
     (tmp_path / "cluster.key").write_text(os.urandom(32).hex())
     hardware = "--tpm /dev/tpmrm0 --tpm-chain maker.pem --mail-relay 127.0.0.1:25"
