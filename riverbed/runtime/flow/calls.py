@@ -17,8 +17,9 @@ from ..interpreter import (
     is_python_function,
 )
 from . import rules
+from .marking import chosen
 from .operators import HOOKS, each
-from .values import carries, chosen, register
+from .values import carries, register
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

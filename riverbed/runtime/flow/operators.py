@@ -9,19 +9,9 @@ from __future__ import annotations
 import _operator
 
 from ..interpreter import MethodType, is_python_function
+from .marking import chosen, mark, mark_error, mark_fresh, taint_object
 from .twins import Buffer, Tainted, TaintedStr, handovers, plain, twin
-from .values import (
-    BUFFERS,
-    carries,
-    chosen,
-    handed,
-    inert,
-    mark,
-    mark_error,
-    mark_fresh,
-    taint_object,
-    tainted,
-)
+from .values import BUFFERS, carries, handed, inert, tainted
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

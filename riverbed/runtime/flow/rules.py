@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import sys
 
+from .marking import Box, boxed, chosen, mark, mark_error, mark_fresh, taint_object, unwrap
 from .operators import Watched, each, item, key_tainted, materialised, store, taint_key
 from .twins import (
     Buffer,
@@ -20,21 +21,7 @@ from .twins import (
     plain,
     twin,
 )
-from .values import (
-    BUFFERS,
-    Box,
-    boxed,
-    carries,
-    chosen,
-    inert,
-    mark,
-    mark_error,
-    mark_fresh,
-    register,
-    taint_object,
-    tainted,
-    unwrap,
-)
+from .values import BUFFERS, carries, inert, register, tainted
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

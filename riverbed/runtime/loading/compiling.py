@@ -8,9 +8,10 @@ import marshal
 import sys
 
 from ..exits import verdicts
+from ..flow.marking import mark_error
 from ..flow.rules import function
 from ..flow.twins import plain, twin
-from ..flow.values import mark_error, tainted
+from ..flow.values import tainted
 from ..interpreter import CodeType, real, replace
 from . import hooks
 

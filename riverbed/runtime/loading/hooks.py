@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import builtins
 
-from ..flow import calls, keywords, operators, rules, values
+from ..flow import calls, keywords, marking, operators, rules, values
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ HOOKS = {
         "call str": rules.text_of,
         "call getattr": rules.attribute,
         "call setattr": rules.quoting,
-        "mark": values.mark,
+        "mark": marking.mark,
         "keywords": keywords.passing,
         "received": keywords.received,
     }.items()

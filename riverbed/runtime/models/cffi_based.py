@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from ..flow import rules
-from ..flow.values import carries, taint_object
+from ..flow.marking import taint_object
+from ..flow.values import carries
 from ..interpreter import MethodType, is_python_function, replace
 
 TYPE_CHECKING = False

@@ -6,9 +6,10 @@ import errno
 import sys
 
 from ..exits import descriptors, family, files, verdicts
+from ..flow.marking import mark_fresh, taint_object
 from ..flow.rules import from_user_data, function
 from ..flow.twins import plain, twin
-from ..flow.values import carries, mark_fresh, taint_object, tainted
+from ..flow.values import carries, tainted
 from ..interpreter import posix, replace, to_text
 
 TYPE_CHECKING = False

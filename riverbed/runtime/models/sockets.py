@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from ..exits import connections, family, files, verdicts
+from ..flow.marking import mark, taint_object, unwrap
 from ..flow.rules import exact
 from ..flow.twins import TaintedBytes, TaintedInt, plain
-from ..flow.values import carries, mark, taint_object, tainted, unwrap
+from ..flow.values import carries, tainted
 from ..interpreter import impersonate, posix, replace
 from ..settings import CLEAN_MARK, settings
 

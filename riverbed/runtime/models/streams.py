@@ -12,9 +12,10 @@ import sys
 
 from ..exits import descriptors, files, verdicts
 from ..flow.calls import prepare
+from ..flow.marking import mark_error, mark_fresh, taint_object
 from ..flow.rules import method as pure_method
 from ..flow.twins import Buffer, handovers, plain, twin
-from ..flow.values import carries, handed, mark_error, mark_fresh, taint_object, tainted
+from ..flow.values import carries, handed, tainted
 from ..interpreter import MethodType, impersonate, replace
 from .files import spelled
 

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from ..exits import connections
+from ..flow.marking import mark, taint_object
 from ..flow.twins import handovers
-from ..flow.values import carries, mark, register, taint_object, tainted
+from ..flow.values import carries, register, tainted
 from ..interpreter import PYPY
 from .cffi_based import treat_as_native
 from .sockets import guard_send, received_user_data
