@@ -19,8 +19,8 @@ from hushkit.mage.engine.control import Abort, Control, Proposal
 from hushkit.mage.engine.links import Link
 from hushkit.mage.engine.teamwork import Team
 from hushkit.mage.formats.scratch import ScratchFile
-from tests.mage.ckks.checks import cluster
 from tests.mage.parties import finish, tls_flags
+from tests.support.clusters import dask_cluster
 from tests.support.commands import run_hushkit
 
 PLAIN = Spelling(False, Unicode.NFC, Dates.ISO)
@@ -187,7 +187,7 @@ def test_workers_share_the_gates():
 
 def test_one_side_on_a_cluster_and_the_other_on_local_workers(tmp_path, customers):
     ours, theirs = ([*each, "--workers", "3"] for each in customers)
-    with cluster(1) as own:
+    with dask_cluster(1) as own:
         printed, _ = match(tmp_path, [*ours, "--cluster", own.scheduler_address], theirs)
     assert [len(text.splitlines()) for text in printed] == [4, 3]
     assert [line[-1] for line in printed[1].splitlines()[1:]] == ["5", "8"]

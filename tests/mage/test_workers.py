@@ -1,4 +1,3 @@
-import distributed
 import numpy as np
 import psutil
 import pytest
@@ -7,6 +6,7 @@ from hushkit import UsageError, mage
 from hushkit.mage.apps import workloads
 from tests.mage.parties import both_parties, finish, tls_flags, wait_for_traffic
 from tests.mage.workload_data import check_outputs, make_inputs
+from tests.support.clusters import dask_cluster
 
 
 @mage.program
@@ -88,20 +88,8 @@ def arguments_for(tmp_path, plan, inputs):
     return arguments
 
 
-def cluster(workers):
-    return distributed.LocalCluster(
-        n_workers=workers,
-        threads_per_worker=1,
-        processes=True,
-        host="127.0.0.1",
-        scheduler_port=0,
-        dashboard_address=None,
-        scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
-    )
-
-
 def test_each_party_runs_on_its_own_dask_cluster_and_a_lost_worker_ends_both(tmp_path):
-    with cluster(2) as garblers, cluster(1) as evaluators:
+    with dask_cluster(2) as garblers, dask_cluster(1) as evaluators:
 
         def on_clusters(n, memory):
             inputs = make_inputs("sort", n)

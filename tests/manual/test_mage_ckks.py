@@ -1,7 +1,8 @@
 import numpy as np
 
 from hushkit.mage import ckks
-from tests.mage.ckks.checks import cluster, uniform
+from tests.mage.ckks.checks import uniform
+from tests.support.clusters import dask_cluster
 from tests.support.manual import Page
 
 
@@ -26,7 +27,7 @@ def test_the_page_on_ckks_and_pir(tmp_path):
             (tmp_path / lost).unlink()
         page.run("keygen scoring.plan --secret-key backup")
         page.run("-o shared.plan")
-        with cluster(1) as own:
+        with dask_cluster(1) as own:
             page.run("--cluster", replace={"tcp://scheduler.example:8786": own.scheduler_address})
         restored = ckks.decrypt(tmp_path / "results.ckks", secret_key=tmp_path / "backup/owner.key")
         assert np.allclose(restored["scores"], weights @ x, atol=1e-4)

@@ -22,6 +22,7 @@ TESTS = [
     "tests/mage/test_bristol.py",
     "tests/mage/test_workers.py::test_sharded_arrays_map_sum_and_gather",
     "tests/mage/ckks/test_machine.py",
+    "tests/splinter/test_row_kernels.py",
     "tests/splinter/test_protocols.py::test_sketches_grow_in_step_with_k",
     "tests/splinter/test_protocols.py::test_a_batch_shares_its_round_trips",
     "tests/splinter/apps/test_routing.py::test_awkward_graphs_agree_with_dijkstra",

@@ -13,9 +13,9 @@ from hushkit.splinter.protocol.messages import LookupRequest, Method
 from hushkit.splinter.provider.answers import add_up, plan_answers
 from hushkit.splinter.provider.cluster import rows
 from hushkit.splinter.provider.cluster.workers import Workers
-from tests.splinter.clusters import dask_cluster
 from tests.splinter.oracle import assert_same
 from tests.splinter.providers import running, urls
+from tests.support.clusters import dask_cluster
 
 QUERIES = [
     "SELECT avg(price), stdev(stars), count(city) FROM shops WHERE id BETWEEN 90 AND 4000",

@@ -11,7 +11,7 @@ import pytest
 from hushkit import splinter
 from tests.benchmarks.splinter import datasets
 from tests.benchmarks.splinter.studies import provider_seconds
-from tests.splinter.clusters import dask_cluster
+from tests.support.clusters import dask_cluster
 
 RANGE = "SELECT sum(amount) FROM keys WHERE id BETWEEN ? AND ?"
 LOOKUPS = 30

@@ -8,20 +8,6 @@ from hushkit.mage import ckks
 SIZES = {"rsum": 91, "rstats": 23, "rmvmul": 8, "n_rmatmul": 5, "t_rmatmul": 5}
 
 
-def cluster(workers):
-    import distributed
-
-    return distributed.LocalCluster(
-        n_workers=workers,
-        threads_per_worker=1,
-        processes=True,
-        host="127.0.0.1",
-        scheduler_port=0,
-        dashboard_address=None,
-        scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
-    )
-
-
 def uniform(shape, seed=0, bound=1):
     return np.random.default_rng(seed).uniform(-bound, bound, shape)
 

@@ -12,13 +12,14 @@ from hushkit.mage import ckks
 from hushkit.mage.ckks import workloads
 from hushkit.mage.ckks.server import remote
 from hushkit.mage.engine.links import Credentials, Link
-from tests.mage.ckks.checks import check_results, cluster, plan_of, uniform, workload_inputs
+from tests.mage.ckks.checks import check_results, plan_of, uniform, workload_inputs
+from tests.support.clusters import dask_cluster
 from tests.support.waiting import has_ended, wait_until
 
 
 @pytest.fixture(scope="module")
 def machines():
-    with cluster(2) as running:
+    with dask_cluster(2) as running:
         yield running
 
 

@@ -9,9 +9,9 @@ import pytest
 
 from hushkit import splinter
 from hushkit.splinter.provider.cluster.workers import Workers
-from tests.splinter.clusters import dask_cluster, tls_cluster
 from tests.splinter.oracle import save
 from tests.splinter.test_random_queries import compare_random_queries
+from tests.support.clusters import dask_cluster, tls_cluster
 from tests.support.commands import hushkit_service
 from tests.support.waiting import wait_until
 

@@ -14,9 +14,9 @@ from hushkit import splinter
 from hushkit.common.host.children import Child, hushkit_command
 from tests.splinter.apps.roads import Oracle, generated_town, write_dimacs
 from tests.splinter.apps.running import ANY_PORT, Site
-from tests.splinter.clusters import dask_cluster
 from tests.splinter.oracle import save
 from tests.support import faults
+from tests.support.clusters import dask_cluster
 from tests.support.commands import hushkit_service, run_hushkit
 from tests.support.waiting import wait_until
 
