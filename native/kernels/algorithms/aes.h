@@ -1,52 +1,43 @@
 /* AES-128 and counter mode. Work goes in batches, so that independent rounds hide latency. */
 
-enum { ROUNDS = 10, BATCH = 8, BATCH_BLOCKS = BATCH * LANES };
-
-#define ROTATED_WORD(lane) 16 * lane + 13, 16 * lane + 14, 16 * lane + 15, 16 * lane + 12
-#define LAST_WORD_ROTATED(lane) \
-    ROTATED_WORD(lane), ROTATED_WORD(lane), ROTATED_WORD(lane), ROTATED_WORD(lane)
-#define SECOND_WORD(lane) 4 * lane + 1, 4 * lane + 1, 4 * lane + 1, 4 * lane + 1
-
-INLINE vec next_round_key(vec key, unsigned round) {
-    static const uint8_t round_constants[ROUNDS] = {1, 2, 4, 8, 16, 32, 64, 128, 0x1b, 0x36};
-    uint64_t in_each_word = round_constants[round - 1] * 0x100000001ull;
-    /* With four equal columns ShiftRows does nothing, so a last round is SubWord alone. */
-    vec substituted = aes_last_round(SHUFFLE(vec_bytes, key, key, LAST_WORD_ROTATED),
-                                     constant(in_each_word, in_each_word));
-    key ^= key << 32;
-    return key ^ only_high(SHUFFLE(vec_words, key, key, SECOND_WORD)) ^ substituted;
-}
+enum { BATCH = 8, BATCH_BLOCKS = BATCH * LANES };
 
 typedef struct {
     vec keys[ROUNDS + 1];
 } schedule;
 
 static void expand_key(const hk_block *key, schedule *out) {
-    out->keys[0] = broadcast(key);
-    for (unsigned round = 1; round <= ROUNDS; round++)
-        out->keys[round] = next_round_key(out->keys[round - 1], round);
+    vec keys[KEY_GROUP] = {out->keys[0] = broadcast(key)};
+    key_group group = start_schedule(keys);
+    for (unsigned round = 1; round <= ROUNDS; round++) {
+        next_round_keys(&group, round, keys);
+        out->keys[round] = keys[0];
+    }
 }
 
-INLINE void encrypt_batch(const schedule *cipher, vec state[BATCH]) {
-    UNROLLED for (int i = 0; i < BATCH; i++) state[i] ^= cipher->keys[0];
+INLINE void middle_rounds(const schedule *cipher, vec state[BATCH]) {
     EACH_ROUND for (int round = 1; round < ROUNDS; round++) {
         UNROLLED for (int i = 0; i < BATCH; i++)
             state[i] = aes_round(state[i], cipher->keys[round]);
     }
+}
+
+INLINE void encrypt_batch(const schedule *cipher, vec state[BATCH]) {
+    UNROLLED for (int i = 0; i < BATCH; i++) state[i] ^= cipher->keys[0];
+    middle_rounds(cipher, state);
     UNROLLED for (int i = 0; i < BATCH; i++)
         state[i] = aes_last_round(state[i], cipher->keys[ROUNDS]);
 }
 
-/* Encrypts `each` vectors under every one of `count` keys, expanding the keys on the way. */
-INLINE void encrypt_rekeyed(vec *keys, int count, vec *state, int each) {
+/* Encrypts `each` vectors under every one of the first `count` keys, expanding them on the way. */
+INLINE void encrypt_rekeyed(vec keys[KEY_GROUP], int count, vec *state, int each) {
+    key_group group = start_schedule(keys);
     UNROLLED for (int i = 0; i < count * each; i++) state[i] ^= keys[i / each];
     EACH_ROUND for (unsigned round = 1; round <= ROUNDS; round++) {
-        UNROLLED for (int k = 0; k < count; k++) {
-            keys[k] = next_round_key(keys[k], round);
-            UNROLLED for (int i = k * each; i < (k + 1) * each; i++)
-                state[i] = round < ROUNDS ? aes_round(state[i], keys[k])
-                                          : aes_last_round(state[i], keys[k]);
-        }
+        next_round_keys(&group, round, keys);
+        UNROLLED for (int i = 0; i < count * each; i++)
+            state[i] = round < ROUNDS ? aes_round(state[i], keys[i / each])
+                                      : aes_last_round(state[i], keys[i / each]);
     }
 }
 
@@ -83,14 +74,13 @@ static void prg(const hk_block *seed, uint64_t first_block, hk_block *out, size_
 
 static void encrypt_under_each(const hk_block keys[HK_OT_GROUP], uint64_t counter,
                                hk_block out[HK_OT_GROUP]) {
-    enum { KEYS = 4 };
-    for (size_t done = 0; done < HK_OT_GROUP; done += KEYS * LANES) {
-        vec key[KEYS], state[KEYS];
-        UNROLLED for (int i = 0; i < KEYS; i++) {
+    for (size_t done = 0; done < HK_OT_GROUP; done += KEY_GROUP * LANES) {
+        vec key[KEY_GROUP], state[KEY_GROUP];
+        UNROLLED for (int i = 0; i < KEY_GROUP; i++) {
             key[i] = load(keys + done + i * LANES);
             state[i] = constant(counter, 0);
         }
-        encrypt_rekeyed(key, KEYS, state, 1);
-        UNROLLED for (int i = 0; i < KEYS; i++) store(out + done + i * LANES, state[i]);
+        encrypt_rekeyed(key, KEY_GROUP, state, 1);
+        UNROLLED for (int i = 0; i < KEY_GROUP; i++) store(out + done + i * LANES, state[i]);
     }
 }

@@ -4,6 +4,8 @@
 #define EACH_ROUND UNROLLED
 #endif
 
+#include "kernels/algorithms/key_schedule.h"
+
 #include "kernels/algorithms/aes.h"
 #include "kernels/algorithms/garble.h"
 #include "kernels/algorithms/tree.h"

@@ -2,15 +2,14 @@
  * H(x, i) = AES_(seed ^ i)(sigma(x)) ^ sigma(x). Gate g hashes its inputs with i = 2g and 2g + 1.
  * A key of its own for each half gate keeps security from falling with the number of gates. */
 
-/* Key expansion is a long chain, so run as many side by side as the registers hold. */
-enum { GATE_VECTORS = LANES == 4 ? 4 : 2 };
+enum { GATE_VECTORS = KEY_GROUP / 2 };
 
 /* (high, low) becomes (high ^ low, high). */
 INLINE vec sigma(vec x) { return swap_halves(x) ^ only_high(x); }
 
-INLINE void half_gate_keys(vec seed, uint64_t gate, int vectors, vec *keys) {
+INLINE void half_gate_keys(vec seed, uint64_t gate, vec keys[KEY_GROUP]) {
     vec numbers = constant(gate, 0) + lane_numbers();
-    UNROLLED for (int v = 0; v < vectors; v++, numbers += constant(LANES, 0)) {
+    UNROLLED for (int v = 0; v < GATE_VECTORS; v++, numbers += constant(LANES, 0)) {
         keys[2 * v] = seed ^ (numbers << 1);
         keys[2 * v + 1] = keys[2 * v] ^ constant(1, 0);
     }
@@ -18,8 +17,8 @@ INLINE void half_gate_keys(vec seed, uint64_t gate, int vectors, vec *keys) {
 
 INLINE void garble_vectors(vec delta, vec seed, uint64_t gate, int vectors, hk_block *out,
                            const hk_block *a, const hk_block *b, hk_block *tables) {
-    vec keys[2 * GATE_VECTORS], state[4 * GATE_VECTORS], offset = sigma(delta);
-    half_gate_keys(seed, gate, vectors, keys);
+    vec keys[KEY_GROUP], state[4 * GATE_VECTORS], offset = sigma(delta);
+    half_gate_keys(seed, gate, keys);
     UNROLLED for (int half = 0; half < 2 * vectors; half++) {
         state[2 * half] = sigma(load((half % 2 ? b : a) + half / 2 * LANES));
         state[2 * half + 1] = state[2 * half] ^ offset;
@@ -39,8 +38,8 @@ INLINE void garble_vectors(vec delta, vec seed, uint64_t gate, int vectors, hk_b
 
 INLINE void evaluate_vectors(vec seed, uint64_t gate, int vectors, hk_block *out,
                              const hk_block *a, const hk_block *b, const hk_block *tables) {
-    vec keys[2 * GATE_VECTORS], state[2 * GATE_VECTORS];
-    half_gate_keys(seed, gate, vectors, keys);
+    vec keys[KEY_GROUP], state[2 * GATE_VECTORS];
+    half_gate_keys(seed, gate, keys);
     UNROLLED for (int half = 0; half < 2 * vectors; half++)
         state[half] = sigma(load((half % 2 ? b : a) + half / 2 * LANES));
     encrypt_rekeyed(keys, 2 * vectors, state, 1);

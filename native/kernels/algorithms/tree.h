@@ -7,20 +7,30 @@ enum { CHILD_HASH = 0, VALUE_HASH = 2, CHUNK_LEAVES = 1024 };
 
 INLINE void hash_batch(const schedule *cipher, const vec nodes[BATCH], const vec which[BATCH],
                        uint64_t first, vec out[BATCH]) {
-    vec in[BATCH];
+    /* The first and last round keys absorb what is the same for all. */
+    vec in[BATCH], first_key = cipher->keys[0] ^ constant(0, first);
+    vec last_key = cipher->keys[ROUNDS] ^ cipher->keys[0];
     UNROLLED for (int i = 0; i < BATCH; i++)
-        out[i] = in[i] = (nodes[i] & constant(~1ull, ~0ull)) ^ which[i] ^ constant(0, first);
-    encrypt_batch(cipher, out);
-    UNROLLED for (int i = 0; i < BATCH; i++) out[i] ^= in[i];
+        out[i] = in[i] = (nodes[i] & constant(~1ull, ~0ull)) ^ first_key ^ which[i];
+    middle_rounds(cipher, out);
+    UNROLLED for (int i = 0; i < BATCH; i++) out[i] = aes_last_round(out[i], in[i] ^ last_key);
 }
 
 INLINE vec add_outputs(unsigned output_bits, vec a, vec b) {
     return output_bits == 1 ? a ^ b : output_bits == 64 ? a + b : add_blocks(a, b);
 }
 
-/* Sums are kept in 128 bits; their low half is right for 64-bit outputs. */
-INLINE vec add_value(vec sum, vec node, vec hash, vec correction) {
-    return add_blocks(sum, add_blocks(hash, low_bit_mask(node) & correction));
+/* For 64-bit outputs, only the low half of a sum counts. */
+INLINE void add_values(const hk_tree *tree, unsigned level, const vec nodes[BATCH],
+                       const vec hashes[BATCH], vec sums[BATCH]) {
+    vec correction = broadcast(&tree->value_correction[level]);
+    if (tree->shape.output_bits == 64) {
+        UNROLLED for (int i = 0; i < BATCH; i++)
+            sums[i] += hashes[i] + (low_bit_mask(nodes[i]) & correction);
+    } else {
+        UNROLLED for (int i = 0; i < BATCH; i++)
+            sums[i] = add_blocks(add_blocks(sums[i], hashes[i]), low_bit_mask(nodes[i]) & correction);
+    }
 }
 
 /* Party 1 negates its share, so that the two add up to the function's value. */
@@ -66,10 +76,8 @@ static void expand_level(const hk_tree *tree, const schedule *cipher, unsigned l
         if (!tree->shape.comparing) continue;
         hash_batch(cipher, parents, which, VALUE_HASH, hashes);
         repeat_parents(from->sums + skip + child / 2, 2, sums);
-        UNROLLED for (int i = 0; i < BATCH; i++)
-            store(to->sums + child + i * LANES,
-                  add_value(sums[i], parents[i], hashes[i],
-                            broadcast(&tree->value_correction[level])));
+        add_values(tree, level, parents, hashes, sums);
+        UNROLLED for (int i = 0; i < BATCH; i++) store(to->sums + child + i * LANES, sums[i]);
     }
 }
 
@@ -148,9 +156,7 @@ static void walk_batch(const hk_tree *tree, const schedule *cipher, const hk_blo
         }
         if (tree->shape.comparing) {
             hash_batch(cipher, nodes, which, VALUE_HASH, hashes);
-            UNROLLED for (int i = 0; i < BATCH; i++)
-                sums[i] = add_value(sums[i], nodes[i], hashes[i],
-                                    broadcast(&tree->value_correction[level]));
+            add_values(tree, level, nodes, hashes, sums);
         }
         hash_batch(cipher, nodes, which, CHILD_HASH, hashes);
         UNROLLED for (int i = 0; i < BATCH; i++)
