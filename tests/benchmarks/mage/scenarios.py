@@ -76,6 +76,9 @@ def _compare_garbled(name, n, budget, workers, repeats):
 
 
 def _compare_ckks(name, n, budget, workers, repeats):
+    if workers == 1:
+        # These are so short that one slow supply of fresh memory would decide a ratio.
+        repeats = max(repeats, 3 if "matmul" in name else 5)
     with measuring.encrypted(name, n) as workload:
         unbounded = workload.plan(None, workers)
         budget = budget or unbounded.unbounded_bytes // 4

@@ -126,7 +126,7 @@ def test_larger_workloads(bench):
     figure = bench.figure(
         "mage-4.9",
         "The same at larger sizes",
-        method=f"{METHOD} Each is run once.",
+        method=f"{METHOD} Each garbled workload is run once.",
         differs=f"{scale(sizes)}, where the paper's exceed a limit of 16 GiB. {SHARED}",
     )
     ratios = draw(figure, {name: compare(name, size) for name, size in sizes.items()})
