@@ -118,7 +118,9 @@ async def _send_response(
     upstream: Stream, request: Request, browser: Browser, rewrite: Rewrite | None
 ) -> tuple[int, bool]:
     """Return the final status, and whether the app will take another request."""
+    has_begun = False
     try:
+        has_begun = bool(await upstream.peek(1))
         for _ in range(MAX_INTERIM_RESPONSES + 1):
             response = Response.parse(await _read_until(upstream, *http1.HEAD_ENDS))
             if response.status == 101 and not request.is_websocket:
@@ -131,9 +133,11 @@ async def _send_response(
                 await browser.stream.write(response.encode())
         raise HttpError("it sends interim responses without end")
     except (OSError, HttpError) as error:
-        cause = f": {error}" if isinstance(error, HttpError) else ""
+        cause = f": {error}" if isinstance(error, HttpError) and has_begun else ""
         raise NoAnswerError(
-            f"the app ended the connection without a whole answer{cause}", hint="Try again."
+            f"the app ended the connection without a whole answer{cause}",
+            hint="It may have crashed, or been stopped from breaking your policy. "
+            "Its operator can see which.",
         ) from None
 
 

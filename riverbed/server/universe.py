@@ -5,7 +5,7 @@ import re
 import socket
 import time
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
@@ -30,6 +30,7 @@ from hushkit.riverbed.tracking.launch import CLEAN_MARK, Flow
 OPEN = "open"
 ENTERED, PREPARED = "entered", "prepared"
 RESTART_SECONDS = 2
+_SECONDS_TO_NOTICE_AN_END = 1
 _PORT_CHECK_SECONDS = 3
 _LONGEST_LINE = 1 << 16
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
@@ -126,15 +127,17 @@ class Universe:
                 port = app.port if service == "http" else app.smtp_port
                 if port is None:
                     raise RefusedError("this server's app takes no mail", final=True)
-                sandbox = await self._running()
-                if claim and not self._entered:
-                    await asyncio.to_thread(self.layer.mark, ENTERED)
-                    self._entered = True
-                    self._broker.cut()
-                try:
-                    return await sandbox.connect(port)
-                except OSError:
-                    raise RefusedError("the app does not answer", hint="Try again.") from None
+                for _ in range(2):
+                    sandbox = await self._running()
+                    if claim and not self._entered:
+                        await asyncio.to_thread(self.layer.mark, ENTERED)
+                        self._entered = True
+                        self._broker.cut()
+                    with suppress(OSError):
+                        return await sandbox.connect(port)
+                    # An app that has just died is not yet known to have.
+                    await asyncio.wait([sandbox.ended], timeout=_SECONDS_TO_NOTICE_AN_END)
+                raise RefusedError("the app does not answer", hint="Try again.")
 
     async def carry(self, visitor: Stream, app: Stream) -> None:
         self._visits.add(app)

@@ -39,6 +39,10 @@ def trace(
     from hushkit.common.host.children import Child
     from hushkit.riverbed.tracking.launch import Tracking, parse_program, read_violations
 
+    if output and not output.exists():
+        # Better to fail now than after the app has been tried.
+        output.touch()
+        output.unlink()
     with tempfile.TemporaryDirectory(prefix="riverbed-trace-") as scratch:
         report = Path(scratch, "flows")
         report.touch()
@@ -59,7 +63,8 @@ def trace(
         flows = list(dict.fromkeys(read_violations(report.read_bytes())))
     rows = [(flow.sink, flow.destination, flow.source, flow.rule or "no policy") for flow in flows]
     print_rows(_COLUMNS, rows, format, output)
-    note(_advice(flows))
+    if flows or not status:
+        note(_advice(flows))
     if status:
         raise Error(f"the app ended with status {status}")
 
@@ -83,7 +88,8 @@ def _advice(flows: "list[Flow]") -> str:
     if refused:
         lines.append(
             f"Value tracking refuses the native code of {', '.join(sorted(refused))}. "
-            "That is harmless where a library falls back to Python."
+            "It was loaded for this trace, so flows through it may be missing. "
+            "In a universe, its import will fail."
         )
     if any(not flow.rule and flow.sink != "native code" for flow in flows):
         lines.append('Rows marked "no policy" need a change to the app, or --allow-program.')

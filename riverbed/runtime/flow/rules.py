@@ -262,6 +262,10 @@ def length(callee: Any, /, *args: Any) -> Any:
     return size if handovers.count == before else TaintedInt(size)
 
 
+def size_in_bytes(buffer: Any) -> Any:
+    return mark(buffer.nbytes) if tainted(buffer) else buffer.nbytes
+
+
 def type_of(callee: Any, /, *args: Any, **kwargs: Any) -> Any:
     if len(args) == 1 and not kwargs:
         kind = type(args[0])

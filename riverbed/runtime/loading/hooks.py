@@ -29,6 +29,7 @@ HOOKS = {
         "call str": rules.text_of,
         "call getattr": rules.attribute,
         "call setattr": rules.quoting,
+        "nbytes": rules.size_in_bytes,
         "mark": marking.mark,
         "keywords": keywords.passing,
         "received": keywords.received,

@@ -7,7 +7,9 @@ import sys
 from ..exits import files, verdicts
 from ..flow.twins import twin
 from ..interpreter import PYPY, CodeType, is_python_function, read_file, real, replace
+from ..settings import settings
 from .compiling import compile_tracked, compile_untracked
+from .fallbacks import importer_falls_back
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -103,8 +105,14 @@ def _create_native(original: Any, spec: Any, /, *args: Any) -> Any:
     if name in _ACCELERATORS:
         raise ImportError(f"Riverbed uses the Python equal of {name}", name=name)
     if not (standard and (name.partition(".")[0] in _COVERED or name.split(".")[-1] in _COVERED)):
-        verdicts.refuse_native_code(name, ImportError)
+        _refuse(name)
     return original(spec, *args)
+
+
+def _refuse(name: str) -> None:
+    if settings.tracing and importer_falls_back(_in_library):
+        raise ImportError(f"Riverbed uses the fallback for the native code of {name}", name=name)
+    verdicts.refuse_native_code(name, ImportError)
 
 
 def _apply_model(module: Any, name: str) -> None:
@@ -140,7 +148,7 @@ class _Finder:
     @staticmethod
     def find_spec(name: str, path: Any = None, target: Any = None) -> Any:
         if name in _FOREIGN_CALLERS:
-            verdicts.refuse_native_code(name, ImportError)
+            _refuse(name)
         if name not in _MODELS:
             return None
         for finder in (_machinery.BuiltinImporter, _file_machinery.PathFinder):

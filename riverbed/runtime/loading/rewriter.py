@@ -162,6 +162,7 @@ class _Rewriter:
             ast.UnaryOp: self._unary,
             ast.AugAssign: self._augmented,
             ast.Assign: self._assignment,
+            ast.Attribute: self._attribute,
             ast.Subscript: self._subscript,
             ast.Slice: self._slice,
             ast.JoinedStr: self._f_string,
@@ -275,6 +276,12 @@ class _Rewriter:
             return copy
         parts = map(self.visit, (node.value, target.value, target.slice))
         return _placed(ast.Expr(_call("store", node, *parts)), node)
+
+    def _attribute(self, node: Any) -> Any:
+        # http.client takes a body's Content-Length from it, and sends that first.
+        if node.attr == "nbytes" and type(getattr(node, "ctx", None)) is ast.Load:
+            return _call("nbytes", node, self.visit(node.value))
+        return self._copy(node)
 
     def _subscript(self, node: Any) -> Any:
         index, context = node.slice, type(node.ctx)

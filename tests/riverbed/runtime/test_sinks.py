@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 
 import pytest
 
-from hushkit.riverbed.tracking.launch import VIOLATION_STATUS
+from hushkit.riverbed.tracking.launch import VIOLATION_STATUS, read_violations
 from tests.riverbed.runtime.harness import (
     SECRET,
     arrived_at,
@@ -253,6 +253,35 @@ def test_a_log(forgetting, storing, log):
     # The app's real output is a pipe to its supervisor.
     assert_stopped(forgetting.run(log), "log")
     assert SECRET.decode() not in forgetting.child.log
+
+
+def test_a_report_names_the_app_and_not_a_library_on_its_path(workshop, tmp_path):
+    (tmp_path / "lib/saver-1.dist-info").mkdir(parents=True)
+    (tmp_path / "lib/saver.py").write_text("def save(text): open('a', 'w').write(text)")
+    (tmp_path / "user").write_text("secret")
+    os.setxattr(tmp_path / "user", "user.riverbed.content", b"1")
+    (tmp_path / "app.py").write_text("import saver\nsaver.save(open('user').read())")
+    run = workshop.run("app.py", cwd=tmp_path, variables={"PYTHONPATH": str(tmp_path / "lib")})
+    assert (run.returncode, "app.py:2 sent user data" in run.stderr) == (VIOLATION_STATUS, True)
+
+
+def test_a_trace_takes_a_fallback_and_loads_what_has_none(workshop, tmp_path):
+    (tmp_path / "app.py").write_text("""import shelve, sys
+with shelve.open("shelf") as shelf:
+    print(type(shelf.dict).__module__)
+try:
+    import mmap
+except ImportError:
+    print("fell back")
+try:
+    import mmap
+except ImportError:
+    raise SystemExit("no fallback")
+""")
+    run = workshop.run("app.py", cwd=tmp_path, tracing=True, report=tmp_path / "report")
+    assert (run.returncode, run.stdout) == (0, "dbm.dumb\nfell back\n"), run.stderr
+    [flow] = read_violations((tmp_path / "report").read_bytes())
+    assert (flow.sink, flow.destination, flow.source[-8:]) == ("native code", "mmap", "app.py:9")
 
 
 def test_a_trace_follows_user_data_back_from_a_host(workshop, tmp_path):

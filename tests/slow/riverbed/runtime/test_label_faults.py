@@ -87,7 +87,7 @@ def use_up_attributes(disk):
     [
         "written(tmp / 'a', s)",
         "os.write(os.open(tmp / 'a', os.O_WRONLY), b)",
-        "db = sqlite3.connect(tmp / 'db'); db.execute('PRAGMA journal_mode = OFF')\n"
+        "db = sqlite3.connect(tmp / 'db'); db.execute('PRAGMA journal_mode = OFF').fetchall()\n"
         "db.execute('INSERT INTO notes VALUES (3, ?)', [s]); db.commit()",
     ],
 )
@@ -97,7 +97,8 @@ def test_no_room_for_the_label(storing, disk, write):  # noqa: F811
     outcome = storing.run(write, folder=disk)
     assert (outcome.status, b"No space left" in outcome.reply) == (1, True), outcome.reply
     assert unlabelled(disk) == ([], 0)
-    assert storing.run(write, folder=disk, clean=True).status == 0
+    control = storing.run(write, folder=disk, clean=True)
+    assert control.status == 0, control.reply
     assert unlabelled(disk)[1] == 1
 
 
