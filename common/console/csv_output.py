@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import TextIO
 
 _FORMULA = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\r]")
-_NEGATIVE_NUMBER = re.compile(r"-\d+([.,]\d+)?")
+_NEGATIVE_NUMBER = re.compile(r"-[$€£]?\d+([., \xa0]\d+)*([ \xa0]?[$€£%])?")
 
 
 def spreadsheet_safe(cell: object) -> object:

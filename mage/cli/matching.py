@@ -17,7 +17,7 @@ from hushkit.common.console.flags import (
     TlsCertFlag,
     TlsKeyFlag,
 )
-from hushkit.common.console.messages import note
+from hushkit.common.console.messages import note, warn
 from hushkit.common.console.results import print_rows
 from hushkit.common.console.sizes import format_size, parse_size
 from hushkit.common.errors import UsageError
@@ -144,6 +144,8 @@ def match(
     if output is not None:
         check_writable(output)
         check_distinct(output, table, tls_cert, tls_key, tls_ca)
+        if format is Format.CSV and output.suffix.lower() in (".json", ".xlsx", ".parquet", ".npz"):
+            warn(f"{output} will hold CSV, whatever its name. --format chooses.")
     endpoint = None if dry_run else Endpoint(listen, connect, (tls_cert, tls_key, tls_ca), wait)
     party = Party.EVALUATOR if listen is None else Party.GARBLER
     learner = {Learner.BOTH: None, Learner.ME: party, Learner.THEM: party.other}[to]
@@ -152,6 +154,8 @@ def match(
     source = Source(table, on, sum_column, spelling, options, parse_size(memory), swap_dir)
     side = matching.Side(source, reveal, learner, pad_to, workers)
     note(f"Read {side.summary.rows:,} rows; {side.summary.empty_keys:,} have an empty key.")
+    for warning in side.summary.warnings:
+        warn(warning)
     if endpoint is None:
         _print_costs(side, party, their_rows)
         return

@@ -53,9 +53,12 @@ def elements_per_row(columns: int, declared: Declaration) -> int:
 def check_size(rows: int, columns: int, declared: Declaration) -> None:
     per_row = elements_per_row(columns, declared)
     if rows * per_row != declared.size or per_row not in (1, math.prod(declared.shape[-1:])):
+        hint = "Plan for the size of the data. If a header is misjudged: --read header_line=N."
+        if (columns, rows) == declared.shape:
+            hint = "It is the other way round. Save its transpose, as `numpy.save(FILE, data.T)`."
         raise UsageError(
             f"the table has {rows} rows of {columns}, and the program expects {declared.shape}",
-            hint="Plan for the size of the data. If a header is misjudged: --read header_line=N.",
+            hint=hint,
         )
 
 

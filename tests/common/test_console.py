@@ -7,6 +7,7 @@ import pytest
 
 from hushkit import UsageError
 from hushkit.common.console import progress
+from hushkit.common.console.csv_output import spreadsheet_safe
 from hushkit.common.console.flags import Format
 from hushkit.common.console.messages import note
 from hushkit.common.console.results import print_rows
@@ -39,6 +40,12 @@ def test_csv_stays_data_in_a_spreadsheet(tmp_path):
     assert header == ["'=h"] * 8
     assert row == ["'=1+1", "' @SUM(A1)", "'+x", "'-2+3", "-2.5", "-4", "a;=b", ""]
     assert '"a;=b"' in text
+
+
+def test_a_negative_amount_stays_a_number():
+    amounts = ["-1,200.00", "-10,25 €", "-$5", "-3%"]
+    assert list(map(spreadsheet_safe, amounts)) == amounts
+    assert [spreadsheet_safe(text) for text in ("-$A1", "-1 cmd")] == ["'-$A1", "'-1 cmd"]
 
 
 def test_json_keeps_every_digit_and_column(capsys):

@@ -227,6 +227,21 @@ def test_an_amount_beyond_any_sum_is_refused(tmp_path, amount):
         read_table(source, ScratchFile(), ScratchFile())
 
 
+def test_a_word_that_spoils_a_column_is_named(tmp_path):
+    rows = "a,2001-02-03,5\nN/A,2001-02-04,6\nNone,someday,tbd\n"
+    (tmp_path / "t.csv").write_text(f"id,born,amount\n{rows}")
+
+    def messages(*flags, **expected):
+        command = ("mage", "match", tmp_path / "t.csv", "--on=id", "--dry-run", *flags)
+        return run_hushkit(*command, **expected).stderr
+
+    usual = messages("--on=born")
+    assert "'id' is 'None' in 1" in usual and "since it holds 'someday'" in usual
+    assert "'id' is 'N/A'" not in usual
+    assert "such as 'tbd'" in messages("--sum=amount", status=2)
+    assert "'id' is 'N/A' in 1" in messages("--sum=amount", "--read=missing=tbd")
+
+
 def test_a_dry_run_prints_the_costs_without_connecting(tmp_path):
     (tmp_path / "t.csv").write_text("id\n1\n")
     sizes = ("--pad-to", 10**6, "--their-rows", 10**6, "--memory", "256MiB")

@@ -21,7 +21,13 @@ if TYPE_CHECKING:
 
 _BLOCK_ROWS = 8192
 _NO_VALUE = ("N/A", "n/a", "#N/A", "NULL", "\\N", "<NA>")
+_PLACEHOLDERS = frozenset(["na", "nan", "none", "-", "?", "unknown", *map(str.lower, _NO_VALUE)])
+_LIKE_A_NUMBER = r"\W*\d[\d\W]*"
+_LIKE_A_DATE = r"\d{1,4}\W\d{1,2}\W\d{2,4}"
 _MAY_BE_A_DATE = r"^\W*\w+\W+\w+\W+(\w+\W+)?\d{2,4}(\W|T|$)"
+_NAME_THE_WORD = (
+    "pass --read missing=WORD for each such word. That replaces the usual ones, like N/A."
+)
 _LEAST_DATABASE_MEMORY = 96 << 20
 
 Row = Sequence[str | None]
@@ -44,6 +50,7 @@ class Summary:
     rows: int
     empty_keys: int
     holds_dates: tuple[bool, ...]
+    warnings: list[str]
 
 
 def canonical(text: str, spelling: Spelling) -> str:
@@ -82,6 +89,9 @@ def read_table(source: Source, rows_file: ScratchFile, entries_file: ScratchFile
         typed = _typed_sql(database, source, columns, keys, summed)
         holds_dates = tuple(name in typed for name in keys)
         no_value = _NO_VALUE if options.missing is None else options.missing
+        warnings = _placeholders(database, keys, no_value)
+        if source.spelling.dates is Dates.ISO:
+            warnings += _spoilt_dates(database, [name for name in keys if name not in typed])
         empty_keys = magnitude = 0
         for first in range(0, count, _BLOCK_ROWS):
             span = f"WHERE rowid >= {first} AND rowid < {first + _BLOCK_ROWS}"
@@ -106,7 +116,48 @@ def read_table(source: Source, rows_file: ScratchFile, entries_file: ScratchFile
                     4, "little"
                 )
             entries_file.append(entries)
-    return Summary(columns, count, empty_keys, holds_dates)
+    return Summary(columns, count, empty_keys, holds_dates, warnings)
+
+
+def _placeholders(
+    database: "DuckDBPyConnection", keys: list[str], no_value: Sequence[str]
+) -> list[str]:
+    from hushkit.common.tables.sql import identifier, literal
+
+    words = ", ".join(map(literal, sorted(_PLACEHOLDERS)))
+    return [
+        f"{name!r} is {word!r} in {count:,} of the rows, and that counts as a key. "
+        f"If it means no value, {_NAME_THE_WORD}"
+        for name in keys
+        for word, count in database.execute(
+            f"SELECT {identifier(name)}, count(*) FROM cells "
+            f"WHERE lower({identifier(name)}) IN ({words}) GROUP BY 1 ORDER BY 1"
+        ).fetchall()
+        if word not in no_value
+    ]
+
+
+def _strays(database: "DuckDBPyConnection", name: str, pattern: str) -> tuple[str | None, float]:
+    """A value that is unlike `pattern`, and the share of such values."""
+    from hushkit.common.tables.sql import identifier, literal
+
+    column, known = identifier(name), ", ".join(map(literal, _NO_VALUE))
+    unlike = f"NOT regexp_full_match({column}, {literal(pattern)})"
+    value, share = database.execute(
+        f"SELECT min({column}) FILTER ({unlike}), avg(({unlike})::INT) FROM cells "
+        f"WHERE {column} NOT IN ('', {known})"
+    ).fetchall()[0]
+    return value and value[:60], share or 0
+
+
+def _spoilt_dates(database: "DuckDBPyConnection", keys: list[str]) -> list[str]:
+    strays = {name: _strays(database, name, _LIKE_A_DATE) for name in keys}
+    return [
+        f"{name!r} is compared as text and not as dates, since it holds {value!r}. "
+        f"If that means no value, {_NAME_THE_WORD}"
+        for name, (value, share) in strays.items()
+        if 0 < share <= 0.5
+    ]
 
 
 def _typed_sql(
@@ -146,9 +197,11 @@ def _typed_sql(
     for name in summed:
         has_values = database.execute(f"FROM typed WHERE {identifier(name)} NOTNULL").fetchone()
         if has_values and not re.search("INT|DECIMAL|DOUBLE|FLOAT|BOOLEAN", types[name]):
+            stray, _ = _strays(database, name, _LIKE_A_NUMBER)
+            example = f", such as {stray!r}" if stray else ""
             raise UsageError(
-                f"{name!r} holds something other than numbers, so it cannot be summed",
-                hint="If a word in it means no value, pass that with --read missing=WORD.",
+                f"{name!r} holds something other than numbers{example}, so it cannot be summed",
+                hint=f"If a word in it means no value, {_NAME_THE_WORD}",
             )
         too_large = f"NOT abs({identifier(name)}::DOUBLE) < 1e29"
         if has_values and database.execute(f"FROM typed WHERE {too_large}").fetchone():
