@@ -1,6 +1,7 @@
 """Dynamic sites: their roots, and the gateway or remote browser that a publisher runs for one."""
 
 import asyncio
+import socket
 import threading
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from concurrent.futures import Future
@@ -15,6 +16,7 @@ import uvloop
 from aiohttp import web
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 
+from hushkit.common.console.messages import warn
 from hushkit.common.errors import UsageError
 from hushkit.common.net.address import Address, is_loopback, open_listener
 from hushkit.common.net.serving import serving
@@ -41,6 +43,7 @@ if TYPE_CHECKING:
     from hushkit.veil.publisher.remote.host import RemoteHost
 
 _SCHEMES = ("http", "https")
+_SECONDS_TO_CONNECT = 3
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -96,6 +99,16 @@ class DynamicSite:
             options.live = Live(plan.mode, self._key.public_key().public_bytes_raw().hex())
             upstream = Upstream([checked_origin(service)])
         return Site(name, [], Root(1, name, options, {}, {}, {}, upstream), {})
+
+    def warn_if_down(self) -> None:
+        """Visits are never logged, so this is the publisher's one notice of a wrong port."""
+        origin = self.origins.allowed[0]
+        url = urlsplit(origin)
+        place = (url.hostname, url.port or (443 if url.scheme == "https" else 80))
+        try:
+            socket.create_connection(place, _SECONDS_TO_CONNECT).close()
+        except OSError as error:
+            warn(f"cannot reach {origin}: {error.strerror or 'no answer'}. Is the app running?")
 
     def application(self) -> web.Application:
         return self._remote_browser() if self._plan.mode == "remote" else self._gateway()
@@ -191,6 +204,7 @@ def trial(
     plan = Plan(mode=cast(LiveMode, mode), no_mutate=patterns, **options)
     with ExitStack() as stack:
         dynamic = DynamicSite(origin_of(stack.enter_context(hosted(source))), plan)
+        dynamic.warn_if_down()
         if plan.mode == "forward":
             yield Trial(dynamic.site())
         else:

@@ -52,4 +52,6 @@ def run_service(
             await run_until_stopped(url, [tls.reload] if tls else [])
 
     with hosted(source) as origin, open_listener(address, encrypted=tls is not None) as listener:
-        uvloop.run(run(DynamicSite(origin, plan), listener))
+        dynamic = DynamicSite(origin, plan)
+        dynamic.warn_if_down()
+        uvloop.run(run(dynamic, listener))

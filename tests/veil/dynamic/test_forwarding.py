@@ -3,7 +3,9 @@
 import gzip
 import html
 import json
+import socket
 from types import SimpleNamespace
+from urllib.parse import quote
 
 import pytest
 import requests
@@ -14,6 +16,7 @@ from hushkit.common.net.address import Address
 from hushkit.common.net.relay import Relay
 from hushkit.veil.formats.blinding import padded_size
 from hushkit.veil.formats.forwarding import Cookie
+from hushkit.veil.publisher.dynamic import DynamicSite, Plan
 from hushkit.veil.server.forwarding.cookies import Jar
 from tests.support.commands import run_hushkit
 from tests.veil.browsing import Server
@@ -166,6 +169,22 @@ def test_what_an_app_keeps_from_running_is_no_page(world, query):
     session = Session(world.server.url, FORWARDED)
     assert session.call("/upload.html")["resources"][0]["type"] == "text/html"
     assert session.call(f"/upload.html?{query}")["resources"][0]["type"] != "text/html"
+
+
+def test_a_download_keeps_a_name_outside_ascii(world):
+    header = quote(f"attachment; filename=.csv; filename*=UTF-8''{quote('отчёт.csv')}")
+    reply = Session(world.server.url, FORWARDED).call(f"/upload.html?Content-Disposition={header}")
+    assert "отчёт.csv" in reply["head"].values()
+
+
+def test_a_publisher_hears_that_the_app_is_down(capfd):
+    with socket.create_server(("127.0.0.1", 0)) as app:
+        origin = f"http://127.0.0.1:{app.getsockname()[1]}"
+        site = DynamicSite(origin, Plan(mode="gateway", name="a.example"))
+        site.warn_if_down()
+        assert capfd.readouterr().err == ""
+    site.warn_if_down()
+    assert f"cannot reach {origin}" in capfd.readouterr().err
 
 
 def test_failures_are_named(world):

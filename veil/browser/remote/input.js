@@ -78,7 +78,7 @@ export function watchPointers(surface, keyboard, send, signal) {
  */
 function staysHere(event) {
   const { key, keyCode } = event;
-  if (event.isComposing || keyCode === 229 || /^(Dead|Process|Unidentified|Paste|F[56]|F1[12])$/.test(key)) return true;
+  if (!key || event.isComposing || keyCode === 229 || /^(Dead|Process|Unidentified|Paste|F[56]|F1[12])$/.test(key)) return true;
   if (event.shiftKey && key === "Insert") return true;
   if (event.altKey && !event.ctrlKey) return /^Arrow(Left|Right)$/.test(key);
   return (event.ctrlKey || event.metaKey) && !event.altKey && (keyCode === 86 || /^[lr0+=[\]-]$/.test(key));

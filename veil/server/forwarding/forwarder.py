@@ -106,7 +106,7 @@ class _Bundle:
         url = self._call.urls[0]
         self._asked.add(url)
         response = await self._browsing.send(url, body)
-        name = response.fields().get_filename()
+        name = response.file_name()
         self.reply.head = Head(
             response.status, response.reason, response.headers, name, response.redirected
         )

@@ -5,6 +5,8 @@ import re
 import ssl
 from dataclasses import dataclass
 from email.message import Message
+from email.utils import collapse_rfc2231_value
+from typing import Any
 from urllib.parse import quote, urljoin, urlsplit
 
 import aiohttp
@@ -92,6 +94,15 @@ class Response:
         for name, value in self.headers:
             message[name] = value
         return message
+
+    def file_name(self) -> str | None:
+        """`filename*` goes before `filename`, which is only its stand-in in ASCII (RFC 6266)."""
+        fields = self.fields()
+        for name, value in fields.get_params([], "content-disposition"):
+            encoded: Any = value
+            if name == "filename" and isinstance(encoded, tuple):
+                return collapse_rfc2231_value(encoded)
+        return fields.get_filename()
 
 
 @dataclass(frozen=True)
