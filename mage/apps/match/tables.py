@@ -20,14 +20,7 @@ if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
 _BLOCK_ROWS = 8192
-_NO_VALUE = ("N/A", "n/a", "#N/A", "NULL", "\\N", "<NA>")
-_PLACEHOLDERS = frozenset(["na", "nan", "none", "-", "?", "unknown", *map(str.lower, _NO_VALUE)])
-_LIKE_A_NUMBER = r"\W*\d[\d\W]*"
-_LIKE_A_DATE = r"\d{1,4}\W\d{1,2}\W\d{2,4}"
 _MAY_BE_A_DATE = r"^\W*\w+\W+\w+\W+(\w+\W+)?\d{2,4}(\W|T|$)"
-_NAME_THE_WORD = (
-    "pass --read missing=WORD for each such word. That replaces the usual ones, like N/A."
-)
 _LEAST_DATABASE_MEMORY = 96 << 20
 
 Row = Sequence[str | None]
@@ -73,6 +66,7 @@ def _digest(cells: Row, spelling: Spelling, no_value: Sequence[str]) -> bytes | 
 def read_table(source: Source, rows_file: ScratchFile, entries_file: ScratchFile) -> Summary:
     """This loads DuckDB, so call it in a child process."""
     from hushkit.common.tables import ReadOptions, load_text
+    from hushkit.mage.apps.match import strays
     from hushkit.mage.formats.database import find_column, scratch_database
 
     options = ReadOptions.from_mapping(source.read)
@@ -88,10 +82,10 @@ def read_table(source: Source, rows_file: ScratchFile, entries_file: ScratchFile
             raise UsageError(f"{source.path} has {count:,} rows, and the limit is {MAX_ROWS:,}")
         typed = _typed_sql(database, source, columns, keys, summed)
         holds_dates = tuple(name in typed for name in keys)
-        no_value = _NO_VALUE if options.missing is None else options.missing
-        warnings = _placeholders(database, keys, no_value)
+        no_value = strays.NO_VALUE if options.missing is None else options.missing
+        warnings = strays.placeholders(database, keys, no_value)
         if source.spelling.dates is Dates.ISO:
-            warnings += _spoilt_dates(database, [name for name in keys if name not in typed])
+            warnings += strays.spoilt_dates(database, [name for name in keys if name not in typed])
         empty_keys = magnitude = 0
         for first in range(0, count, _BLOCK_ROWS):
             span = f"WHERE rowid >= {first} AND rowid < {first + _BLOCK_ROWS}"
@@ -119,47 +113,6 @@ def read_table(source: Source, rows_file: ScratchFile, entries_file: ScratchFile
     return Summary(columns, count, empty_keys, holds_dates, warnings)
 
 
-def _placeholders(
-    database: "DuckDBPyConnection", keys: list[str], no_value: Sequence[str]
-) -> list[str]:
-    from hushkit.common.tables.sql import identifier, literal
-
-    words = ", ".join(map(literal, sorted(_PLACEHOLDERS)))
-    return [
-        f"{name!r} is {word!r} in {count:,} of the rows, and that counts as a key. "
-        f"If it means no value, {_NAME_THE_WORD}"
-        for name in keys
-        for word, count in database.execute(
-            f"SELECT {identifier(name)}, count(*) FROM cells "
-            f"WHERE lower({identifier(name)}) IN ({words}) GROUP BY 1 ORDER BY 1"
-        ).fetchall()
-        if word not in no_value
-    ]
-
-
-def _strays(database: "DuckDBPyConnection", name: str, pattern: str) -> tuple[str | None, float]:
-    """A value that is unlike `pattern`, and the share of such values."""
-    from hushkit.common.tables.sql import identifier, literal
-
-    column, known = identifier(name), ", ".join(map(literal, _NO_VALUE))
-    unlike = f"NOT regexp_full_match({column}, {literal(pattern)})"
-    value, share = database.execute(
-        f"SELECT min({column}) FILTER ({unlike}), avg(({unlike})::INT) FROM cells "
-        f"WHERE {column} NOT IN ('', {known})"
-    ).fetchall()[0]
-    return value and value[:60], share or 0
-
-
-def _spoilt_dates(database: "DuckDBPyConnection", keys: list[str]) -> list[str]:
-    strays = {name: _strays(database, name, _LIKE_A_DATE) for name in keys}
-    return [
-        f"{name!r} is compared as text and not as dates, since it holds {value!r}. "
-        f"If that means no value, {_NAME_THE_WORD}"
-        for name, (value, share) in strays.items()
-        if 0 < share <= 0.5
-    ]
-
-
 def _typed_sql(
     database: "DuckDBPyConnection",
     source: Source,
@@ -170,6 +123,7 @@ def _typed_sql(
     """SQL over the table `typed` for each key that holds dates; and under None, for the amounts."""
     from hushkit.common.tables import ReadOptions, load_table
     from hushkit.common.tables.sql import identifier, literal
+    from hushkit.mage.apps.match import strays
 
     options = ReadOptions.from_mapping(source.read)
     samples = "(FROM cells LIMIT 10000)"
@@ -197,12 +151,7 @@ def _typed_sql(
     for name in summed:
         has_values = database.execute(f"FROM typed WHERE {identifier(name)} NOTNULL").fetchone()
         if has_values and not re.search("INT|DECIMAL|DOUBLE|FLOAT|BOOLEAN", types[name]):
-            stray, _ = _strays(database, name, _LIKE_A_NUMBER)
-            example = f", such as {stray!r}" if stray else ""
-            raise UsageError(
-                f"{name!r} holds something other than numbers{example}, so it cannot be summed",
-                hint=f"If a word in it means no value, {_NAME_THE_WORD}",
-            )
+            raise strays.not_numbers(database, name)
         too_large = f"NOT abs({identifier(name)}::DOUBLE) < 1e29"
         if has_values and database.execute(f"FROM typed WHERE {too_large}").fetchone():
             raise UsageError(f"{name!r} holds a number that is infinite, or too large to sum")
