@@ -16,12 +16,13 @@ from hushkit.riverbed.runtime.loading.hooks import HOOKS
 from hushkit.riverbed.runtime.loading.rewriter import rewrite
 
 # S is any text, N any number, B any bytes. The first two of each hold no further choice.
+# No loop is over nothing, since a loop's count is an implicit flow.
 GRAMMAR = {
     "S": """s | 'a b-c' | (S + S) | (S * 2) | S[N % 3:] | S[::-1] | S[N % 2] | f(S) | S.upper()
         | ('%s-%d' % (S, N)) | ('%(k)r' % {'k': S}) | '{}{k}'.format(N, k=S) | format(N, 'x')
         | str(N) | repr([S]) | str({S: N}) | S.join(['a', S]) | S.replace('a', S, 1) | B.hex()
         | S.partition('-')[2] | S.split('-')[0] | 'xyz'[N % 3] | ('%s' % Box(S)) | Box(S).value
-        | (lambda v, w: f'{v!r:>12}{w:03}')(S, N) | ''.join(c for c in S) | chr(N % 99 + 20)
+        | (lambda v, w: f'{v!r:>12}{w:03}')(S, N) | ''.join(c for c in S + '.') | chr(N % 99 + 20)
         | (lambda *given, **named: given[0] + named['k'])(*[S], **{'k': S}) | S.center(N % 9)
         | VOWEL.sub('o', S) | FIRST.match(S)[0] | B.decode('latin-1') | stored(S, S)
         | ''.join(map(str.title, [S, S])) | added(S, S) | {0: 'p', 1: 'q'}.get(N % 2)
