@@ -3,6 +3,7 @@
 Each side ends a channel with exactly one CLOSE. When both have, the link is free again.
 """
 
+import asyncio
 import hashlib
 import struct
 from collections.abc import Callable
@@ -137,6 +138,9 @@ class Channel(Stream):
         self._held = _framed(Frame.MESSAGE, msgspec.msgpack.encode(opening)) if opening else b""
         self._on_close = on_close
         self._closed = self._peer_ended = self.peer_closed = False
+        # A reader left waiting when the channel is closed must end before the link is free.
+        # Otherwise it would take what is meant for the link's next user.
+        self._reading = asyncio.Lock()
 
     def _put(self, frames: bytes) -> None:
         if not self._closed and (self._held or frames):
@@ -147,10 +151,11 @@ class Channel(Stream):
         self._put(b"")
 
     async def _next_frame(self) -> tuple[int, bytes]:
-        if self.peer_closed or self._closed:
-            raise ConnectionResetError("the channel was closed")
-        kind, body = await self.link.read_frame(_MAX_DATA_BYTES)
-        self.peer_closed = kind == Frame.CLOSE
+        async with self._reading:
+            if self.peer_closed or self._closed:
+                raise ConnectionResetError("the channel was closed")
+            kind, body = await self.link.read_frame(_MAX_DATA_BYTES)
+            self.peer_closed = kind == Frame.CLOSE
         return kind, body
 
     async def confirmation(self) -> Done:
@@ -184,8 +189,9 @@ class Channel(Stream):
         self._put(_framed(Frame.END))
 
     async def wait_until_gone(self) -> None:
-        while not self.peer_closed:
-            self.peer_closed = (await self.link.read_frame(_MAX_DATA_BYTES))[0] == Frame.CLOSE
+        async with self._reading:
+            while not self.peer_closed:
+                self.peer_closed = (await self.link.read_frame(_MAX_DATA_BYTES))[0] == Frame.CLOSE
 
     def close(self) -> None:
         if not self._closed:

@@ -13,7 +13,15 @@ from tests.support.manual import ROOT
 UV = Path(sys.executable).with_name("uv")
 # Unlike an interpreter in root's home, any user may run this one.
 PYTHON = "/usr/bin/python3"
-WITHOUT_SOURCE = ("README.md", "pyproject.toml", "docs", "examples", "tests")
+WITHOUT_SOURCE = (
+    "LICENSE",
+    "README.md",
+    "splinter/apps/samples",
+    "pyproject.toml",
+    "docs",
+    "examples",
+    "tests",
+)
 
 
 def install(folder):
