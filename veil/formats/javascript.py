@@ -10,7 +10,8 @@ _LEGACY_TYPES = ("javascript", "ecmascript", "jscript", "livescript")
 
 
 def parse(source: bytes) -> Node:
-    return Parser(_LANGUAGE).parse(source).root_node
+    # The grammar ends a string or comment at NUL, and browsers do not.
+    return Parser(_LANGUAGE).parse(source.replace(b"\0", b"\1")).root_node
 
 
 @cache

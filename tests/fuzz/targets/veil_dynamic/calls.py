@@ -7,7 +7,7 @@ import h11
 from tests.fuzz.targets.veil_dynamic._forwarding import NAME, framed, rig
 
 ANSWER = b"HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: 2\r\n\r\nok"
-FORGED = re.compile(rb"x.forwarded..*|forwarded|remote.user|transfer.encoding|upgrade|proxy")
+FORGED = re.compile(rb"x-forwarded-.*|forwarded|remote-user|transfer-encoding|upgrade|proxy")
 
 
 def seeds():
@@ -32,4 +32,6 @@ def check(data):
         request = parser.next_event()
         assert reply and request.target.startswith(b"/") and not parser.trailing_data[0]
         assert dict(request.headers)[b"host"] == rig().host.encode()
-        assert not any(FORGED.fullmatch(name) for name, _ in request.headers)
+        # Some servers read any punctuation in a name as a hyphen.
+        names = [re.sub(rb"[\W_]", b"-", name) for name, _ in request.headers]
+        assert not any(map(FORGED.fullmatch, names))
