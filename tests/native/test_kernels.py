@@ -138,6 +138,18 @@ def test_tree_keys_and_points_match_the_reference(kernel, rng, output_bits, comp
 
 
 @pytest.mark.parametrize(("output_bits", "comparing"), SHAPES)
+def test_points_that_share_the_top_levels_match_the_reference(kernel, rng, output_bits, comparing):
+    for bits, count in [(1, 9), (12, 2100), (32, 1024), (64, 70), (67, 70), (69, 33), (128, 9)]:
+        shape = TreeShape(bits, output_bits, comparing=comparing)
+        model = reference.Tree(bits, output_bits, comparing)
+        points = [rng.getrandbits(bits) for _ in range(count - 1)] + [(1 << bits) - 1]
+        _, key = shape.generate(points[0], 1, inclusive=True, randomness=rng.randbytes(48))
+        shares = unpack(shape.evaluate(key, as_blocks(points)), max(output_bits, 8))
+        for i in (0, rng.randrange(count), count - 1):
+            assert shares[i] == model.evaluate(key, points[i])
+
+
+@pytest.mark.parametrize(("output_bits", "comparing"), SHAPES)
 def test_tree_expansion_matches_the_reference(kernel, rng, output_bits, comparing):
     per_leaf = 512 // output_bits
     for bits, first, leaves in [(2, 0, 1), (20, 0, 3), (20, 509, 1031), (80, (1 << 50) - 2, 5)]:

@@ -3,7 +3,7 @@
  * A node has four hashes, AES(x) ^ x for x = its seed ^ (j << 64). In a leaf they are the outputs.
  * Elsewhere j = 0 and 1 are the children, and j = 2 and 3 the values that a comparison sums. */
 
-enum { CHILD_HASH = 0, VALUE_HASH = 2, CHUNK_LEAVES = 1024 };
+enum { CHILD_HASH = 0, VALUE_HASH = 2, CHUNK_LEVELS = 10, CHUNK_LEAVES = 1 << CHUNK_LEVELS };
 
 INLINE void hash_batch(const schedule *cipher, const vec nodes[BATCH], const vec which[BATCH],
                        uint64_t first, vec out[BATCH]) {
@@ -103,23 +103,32 @@ static inline uint64_t ancestor(uint64_t leaf, unsigned height) {
     return height < 64 ? leaf >> height : 0;
 }
 
-/* Goes level by level through the ancestors of a chunk of leaves small enough to stay in cache. */
+/* Goes level by level through the ancestors of nodes `first` to `last` at `depth`. Those end up in
+ * `buffers[depth % 2]`, from the index that is returned. */
+static size_t descend(const hk_tree *tree, const schedule *cipher, unsigned depth, uint64_t first,
+                      uint64_t last, level_buffer buffers[2]) {
+    size_t skip = 0;
+    buffers[0].nodes[0] = tree->root;
+    buffers[0].sums[0] = (hk_block){0, 0};
+    for (unsigned level = 0; level < depth; level++) {
+        unsigned height = depth - level;
+        size_t parents = ancestor(last, height) - ancestor(first, height) + 1;
+        expand_level(tree, cipher, level, &buffers[level % 2], skip, parents,
+                     &buffers[(level + 1) % 2]);
+        skip = ancestor(first, height - 1) & 1;
+    }
+    return skip;
+}
+
+/* Works in chunks of leaves small enough to stay in cache. */
 static void tree_expand(const hk_tree *tree, uint64_t first_leaf, size_t leaves, hk_block *out) {
     schedule cipher;
     level_buffer buffers[2] = {0};
     expand_key(&tree->hash_key, &cipher);
     for (size_t done = 0; done < leaves; done += CHUNK_LEAVES) {
-        size_t count = smaller(leaves - done, CHUNK_LEAVES), skip = 0;
-        uint64_t first = first_leaf + done, last = first + count - 1;
-        buffers[0].nodes[0] = tree->root;
-        buffers[0].sums[0] = (hk_block){0, 0};
-        for (unsigned level = 0; level < tree->levels; level++) {
-            unsigned height = tree->levels - level;
-            size_t parents = ancestor(last, height) - ancestor(first, height) + 1;
-            expand_level(tree, &cipher, level, &buffers[level % 2], skip, parents,
-                         &buffers[(level + 1) % 2]);
-            skip = ancestor(first, height - 1) & 1;
-        }
+        size_t count = smaller(leaves - done, CHUNK_LEAVES);
+        uint64_t first = first_leaf + done;
+        size_t skip = descend(tree, &cipher, tree->levels, first, first + count - 1, buffers);
         const level_buffer *bottom = &buffers[tree->levels % 2];
         hk_block *target = out + HK_LEAF_BLOCKS * done;
         /* A constant width gives each call a loop of its own, with no choice left inside it. */
@@ -139,15 +148,30 @@ INLINE vec choose_block(vec mask, const hk_block pair[2]) {
     return choose(mask, broadcast(&pair[1]), broadcast(&pair[0]));
 }
 
-/* Gives, for each point, the block of its leaf that holds its output. */
-static void walk_batch(const hk_tree *tree, const schedule *cipher, const hk_block *points,
-                       hk_block *out) {
+/* Which node at `depth` lies on the way to a point. Points are public, so this may be an index. */
+static inline size_t node_above(const hk_tree *tree, hk_block point, unsigned depth) {
+    unsigned below = tree->shape.input_bits - depth;
+    uint64_t top = below < 64 ? point.low >> below | point.high << 1 << (63 - below)
+                              : point.high >> below % 64;
+    return top % (1u << depth);
+}
+
+/* Gives, for each point, the block of its leaf that holds its output. `start` has all the nodes
+ * at `depth`. */
+static void walk_batch(const hk_tree *tree, const schedule *cipher, const level_buffer *start,
+                       unsigned depth, const hk_block *points, hk_block *out) {
     vec nodes[BATCH], sums[BATCH], which[BATCH], correction[BATCH], hashes[BATCH];
-    UNROLLED for (int i = 0; i < BATCH; i++) {
-        nodes[i] = broadcast(&tree->root);
-        sums[i] = constant(0, 0);
+    hk_block first_nodes[BATCH_BLOCKS], first_sums[BATCH_BLOCKS];
+    for (size_t i = 0; i < BATCH_BLOCKS; i++) {
+        size_t node = node_above(tree, points[i], depth);
+        first_nodes[i] = start->nodes[node];
+        first_sums[i] = start->sums[node];
     }
-    for (unsigned level = 0; level < tree->levels; level++) {
+    UNROLLED for (int i = 0; i < BATCH; i++) {
+        nodes[i] = load(first_nodes + i * LANES);
+        sums[i] = load(first_sums + i * LANES);
+    }
+    for (unsigned level = depth; level < tree->levels; level++) {
         unsigned bit = tree->shape.input_bits - 1 - level;
         UNROLLED for (int i = 0; i < BATCH; i++) {
             vec right = point_bit_mask(load(points + i * LANES), bit);
@@ -180,12 +204,17 @@ static void tree_evaluate(const hk_tree *tree, const uint64_t *points, size_t po
                           size_t count, uint8_t *out) {
     schedule cipher;
     hk_block batch[BATCH_BLOCKS] = {{0, 0}}, blocks[BATCH_BLOCKS];
+    level_buffer buffers[2] = {0};
     expand_key(&tree->hash_key, &cipher);
+    /* A level with no more nodes than there are points is cheaper to expand once, whole. */
+    unsigned depth = 0;
+    while (depth < smaller(tree->levels, CHUNK_LEVELS) && count >> (depth + 1)) depth++;
+    descend(tree, &cipher, depth, 0, (1u << depth) - 1, buffers);
     for (size_t done = 0; done < count; done += BATCH_BLOCKS) {
         size_t size = smaller(count - done, BATCH_BLOCKS);
         for (size_t i = 0; i < size; i++, points += point_words)
             batch[i] = (hk_block){points[0], point_words == 2 ? points[1] : 0};
-        walk_batch(tree, &cipher, batch, blocks);
+        walk_batch(tree, &cipher, &buffers[depth % 2], depth, batch, blocks);
         for (size_t i = 0; i < size; i++) {
             const uint8_t *block = (const uint8_t *)&blocks[i];
             uint64_t x = batch[i].low;
