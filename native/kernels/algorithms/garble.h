@@ -7,18 +7,22 @@ enum { GATE_VECTORS = KEY_GROUP / 2 };
 /* (high, low) becomes (high ^ low, high). */
 INLINE vec sigma(vec x) { return swap_halves(x) ^ only_high(x); }
 
-INLINE void half_gate_keys(vec seed, uint64_t gate, vec keys[KEY_GROUP]) {
-    vec numbers = constant(gate, 0) + lane_numbers();
-    UNROLLED for (int v = 0; v < GATE_VECTORS; v++, numbers += constant(LANES, 0)) {
-        keys[2 * v] = seed ^ (numbers << 1);
+/* The i of each lane's first half gate. */
+INLINE vec first_tweaks(uint64_t gate) { return (constant(gate, 0) + lane_numbers()) << 1; }
+
+/* Moves `tweaks` on by `vectors` of gates. */
+INLINE void half_gate_keys(vec seed, vec *tweaks, int vectors, vec keys[KEY_GROUP]) {
+    UNROLLED for (int v = 0; v < GATE_VECTORS; v++) {
+        keys[2 * v] = seed ^ *tweaks;
         keys[2 * v + 1] = keys[2 * v] ^ constant(1, 0);
+        if (v < vectors) *tweaks += constant(2 * LANES, 0);
     }
 }
 
-INLINE void garble_vectors(vec delta, vec seed, uint64_t gate, int vectors, hk_block *out,
+INLINE void garble_vectors(vec delta, vec seed, vec *tweaks, int vectors, hk_block *out,
                            const hk_block *a, const hk_block *b, hk_block *tables) {
     vec keys[KEY_GROUP], state[4 * GATE_VECTORS], offset = sigma(delta);
-    half_gate_keys(seed, gate, keys);
+    half_gate_keys(seed, tweaks, vectors, keys);
     UNROLLED for (int half = 0; half < 2 * vectors; half++) {
         state[2 * half] = sigma(load((half % 2 ? b : a) + half / 2 * LANES));
         state[2 * half + 1] = state[2 * half] ^ offset;
@@ -36,10 +40,10 @@ INLINE void garble_vectors(vec delta, vec seed, uint64_t gate, int vectors, hk_b
     }
 }
 
-INLINE void evaluate_vectors(vec seed, uint64_t gate, int vectors, hk_block *out,
+INLINE void evaluate_vectors(vec seed, vec *tweaks, int vectors, hk_block *out,
                              const hk_block *a, const hk_block *b, const hk_block *tables) {
     vec keys[KEY_GROUP], state[2 * GATE_VECTORS];
-    half_gate_keys(seed, gate, keys);
+    half_gate_keys(seed, tweaks, vectors, keys);
     UNROLLED for (int half = 0; half < 2 * vectors; half++)
         state[half] = sigma(load((half % 2 ? b : a) + half / 2 * LANES));
     encrypt_rekeyed(keys, 2 * vectors, state, 1);
@@ -64,43 +68,43 @@ INLINE void copy_few(hk_block *to, const hk_block *from, size_t count) {
 static void garble(hk_gates *gates, hk_block *out, const hk_block *a, const hk_block *b,
                    hk_block *tables, size_t count) {
     vec delta = broadcast(&gates->delta), seed = broadcast(&gates->seed);
-    uint64_t first = gates->gate;
+    vec tweaks = first_tweaks(gates->gate);
     size_t i = 0;
     for (; i + GATE_VECTORS * LANES <= count; i += GATE_VECTORS * LANES)
-        garble_vectors(delta, seed, first + i, GATE_VECTORS, out + i, a + i, b + i, tables + 2 * i);
+        garble_vectors(delta, seed, &tweaks, GATE_VECTORS, out + i, a + i, b + i, tables + 2 * i);
     for (; i + LANES <= count; i += LANES)
-        garble_vectors(delta, seed, first + i, 1, out + i, a + i, b + i, tables + 2 * i);
+        garble_vectors(delta, seed, &tweaks, 1, out + i, a + i, b + i, tables + 2 * i);
     if (i < count) {
         size_t size = count - i;
         staged_gates last = {0};
         copy_few(last.a, a + i, size);
         copy_few(last.b, b + i, size);
-        garble_vectors(delta, seed, first + i, 1, last.out, last.a, last.b, last.tables);
+        garble_vectors(delta, seed, &tweaks, 1, last.out, last.a, last.b, last.tables);
         copy_few(out + i, last.out, size);
         copy_few(tables + 2 * i, last.tables, 2 * size);
     }
-    gates->gate = first + count;
+    gates->gate += count;
 }
 
 static void evaluate(hk_gates *gates, hk_block *out, const hk_block *a, const hk_block *b,
                      const hk_block *tables, size_t count) {
     vec seed = broadcast(&gates->seed);
-    uint64_t first = gates->gate;
+    vec tweaks = first_tweaks(gates->gate);
     size_t i = 0;
     for (; i + GATE_VECTORS * LANES <= count; i += GATE_VECTORS * LANES)
-        evaluate_vectors(seed, first + i, GATE_VECTORS, out + i, a + i, b + i, tables + 2 * i);
+        evaluate_vectors(seed, &tweaks, GATE_VECTORS, out + i, a + i, b + i, tables + 2 * i);
     for (; i + LANES <= count; i += LANES)
-        evaluate_vectors(seed, first + i, 1, out + i, a + i, b + i, tables + 2 * i);
+        evaluate_vectors(seed, &tweaks, 1, out + i, a + i, b + i, tables + 2 * i);
     if (i < count) {
         size_t size = count - i;
         staged_gates last = {0};
         copy_few(last.a, a + i, size);
         copy_few(last.b, b + i, size);
         copy_few(last.tables, tables + 2 * i, 2 * size);
-        evaluate_vectors(seed, first + i, 1, last.out, last.a, last.b, last.tables);
+        evaluate_vectors(seed, &tweaks, 1, last.out, last.a, last.b, last.tables);
         copy_few(out + i, last.out, size);
     }
-    gates->gate = first + count;
+    gates->gate += count;
 }
 
 static void xor_blocks(hk_block *out, const hk_block *a, const hk_block *b, size_t count) {
