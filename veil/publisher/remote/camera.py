@@ -2,7 +2,8 @@
 
 A page counts as loaded once it has had its load event and a picture of it was taken. The agent
 says when a page has painted, but a busy page holds that news back. A visit's first page needs no
-such news: the tab was blank before it, so any picture that is not blank is of that page.
+such news: the tab was blank before it, so any picture that is not blank is of that page. The
+exception is a picture from the middle of a resize, which may have black bars.
 """
 
 from hushkit.veil.publisher.remote.frames import is_blank
@@ -33,10 +34,10 @@ class Camera:
         self._pages += 1
         self._has_painted = self._has_the_page = self._has_loaded = self._has_said_so = False
 
-    def on_frame(self, picture: Picture, *, of_a_dialog: bool) -> None:
+    def on_frame(self, picture: Picture, *, of_a_dialog: bool, resizing: bool) -> None:
         if not (self._has_the_page or of_a_dialog):
-            is_first = self._pages == 1
-            self._has_the_page = self._has_painted or (is_first and not is_blank(picture.encoded))
+            is_telling = self._pages == 1 and not resizing
+            self._has_the_page = self._has_painted or (is_telling and not is_blank(picture.encoded))
         self._takes_blanks |= self._has_the_page
         if self._takes_blanks:
             self._send(picture)

@@ -221,7 +221,11 @@ class Visit:
         tab.acknowledge(frame)
         if tab is self.tab:
             size = (round(frame["metadata"][side]) for side in ("deviceWidth", "deviceHeight"))
-            self._camera.on_frame(Picture(frame["data"], *size), of_a_dialog=tab is self._dialog)
+            self._camera.on_frame(
+                Picture(frame["data"], *size),
+                of_a_dialog=tab is self._dialog,
+                resizing=tab.owes_a_frame,
+            )
 
     def _on_news(self, tab: Tab, topic: str, detail: str) -> None:
         if tab is not self.tab:

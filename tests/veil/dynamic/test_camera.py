@@ -1,0 +1,22 @@
+import base64
+from types import SimpleNamespace
+
+import cv2
+import numpy as np
+import pytest
+
+from hushkit.veil.publisher.remote.camera import Camera
+from hushkit.veil.publisher.remote.line import Picture
+
+
+@pytest.mark.parametrize(("resizing", "expected"), [(True, []), (False, [True])])
+def test_black_bars_from_a_resize_are_not_taken_for_the_page(resizing, expected):
+    pixels = np.zeros((450, 800, 3), np.uint8)
+    pixels[:375, :500] = 255
+    picture = Picture(base64.b64encode(cv2.imencode(".jpg", pixels)[1]).decode(), 800, 600)
+    sent = []
+    camera = Camera(SimpleNamespace(picture=None, show=lambda _, loaded: sent.append(loaded)))
+    camera.on_page()
+    camera.on_load()
+    camera.on_frame(picture, of_a_dialog=False, resizing=resizing)
+    assert sent == expected
