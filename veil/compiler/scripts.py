@@ -88,7 +88,7 @@ def _literal(node: Node | None) -> str | None:
         return None
     if any(child.type == "template_substitution" for child in node.children):
         return None
-    return re.sub(r"\\(.)", r"\1", (node.text or b"")[1:-1].decode())
+    return re.sub(r"\\(.)", r"\1", (node.text or b"").decode()[1:-1])
 
 
 def _arguments(call: Node | None) -> list[Node]:

@@ -56,7 +56,7 @@ def check_file(path, dtype):
 
 
 def check(data):
-    paths = [as_file("input.npy" if data.startswith(b"\x93") else "input.npz", data)]
+    paths = [as_file("input.npy" if data.startswith(b"\x93NUMPY") else "input.npz", data)]
     if paths[0].suffix == ".npy":
         paths.append(FOLDER / "sealed.npz")
         with zipfile.ZipFile(paths[1], "w") as archive:
