@@ -33,7 +33,8 @@ def tree(text, parse):
 
 def check(data):
     text, compiled = compile_as("/lib/classic.js", data)
-    if compiled is None:
+    # The oracle is older than `#!` lines, and misreads them.
+    if compiled is None or text.startswith("#!"):
         return
     (variant,) = make_variants(compiled.encode(), SCRIPT, 1)
     for parse in (esprima.parseScript, esprima.parseModule):
