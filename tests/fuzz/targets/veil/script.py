@@ -13,6 +13,7 @@ def seeds():
     yield b"var { location: l } = window; function f(location) { return new a.location.B }\nf()"
     yield b'"use strict"; /* a\nnote */ longerName.property = `text ${/a/g}` + "wo\\x72ds" // end'
     yield b"for (location in a) location += 1; document.write('<img src=dot.png>'); t`raw words`"
+    yield b"#!/usr/bin/env node\nlocation = top.location.href"
 
 
 def meaning(node):
@@ -24,6 +25,9 @@ def meaning(node):
 
 
 def tree(text, parse):
+    # The oracle is older than `#!` lines, which browsers take for comments.
+    if text.startswith("#!"):
+        text = "//" + text[2:]
     try:
         return meaning(parse(text).toDict())
     except Exception:
@@ -33,8 +37,7 @@ def tree(text, parse):
 
 def check(data):
     text, compiled = compile_as("/lib/classic.js", data)
-    # The oracle is older than `#!` lines, and misreads them.
-    if compiled is None or text.startswith("#!"):
+    if compiled is None:
         return
     (variant,) = make_variants(compiled.encode(), SCRIPT, 1)
     for parse in (esprima.parseScript, esprima.parseModule):
