@@ -66,7 +66,7 @@ class Seaweed:
 @contextmanager
 def seaweed(folder):
     if shutil.which("weed") is None:
-        pytest.skip("SeaweedFS (`weed`) is not on PATH")
+        pytest.fail("SeaweedFS (`weed`) is not on PATH")
     # A socket's path must be short.
     with pytest.MonkeyPatch.context() as patch, tempfile.TemporaryDirectory(dir="/tmp") as sockets:
         for name, value in LOGIN.items():
