@@ -1,6 +1,7 @@
 import gzip
 import json
 import sqlite3
+from unittest.mock import Mock
 
 import cv2
 import lz4.block
@@ -8,12 +9,13 @@ import numpy as np
 import pytest
 
 from hushkit import veil
+from hushkit.veil.audit.browser import Browser, BrowserError
 from hushkit.veil.audit.pictures import pixel_difference
 from hushkit.veil.audit.report import Trace
 from hushkit.veil.audit.run import judge
 from hushkit.veil.audit.search import Marker, Search
 from hushkit.veil.audit.unpack import unsnappy
-from hushkit.veil.audit.visitor import VeilVisitor
+from hushkit.veil.audit.visitor import PlainVisitor, VeilVisitor
 from tests.support.commands import run_hushkit
 from tests.veil.browsing import BROWSERS, FIXTURES, write_site
 
@@ -60,6 +62,13 @@ def test_a_dead_link_hides_no_page_and_a_changed_look_is_reported(tmp_path, brow
     assert report.passed and [page.path for page in report.pages] == ["/", "/next.html"]
     assert (report.plain.broken, report.veil.broken) == (["the link gone.html on /"], [])
     assert [warning.split()[0] for warning in report.warnings] == ["/next.html"]
+
+
+@pytest.mark.parametrize("between", ["about:blank", None, BrowserError("no such window")])
+def test_what_a_browser_says_between_two_pages_is_not_the_next_page(between):
+    answers = iter(["http://site/", "http://site/", between, "http://site/next", "never asked"])
+    PlainVisitor(Mock(Browser, run=Mock(side_effect=answers))).navigate(lambda: None)
+    assert list(answers) == ["never asked"]
 
 
 def test_an_audit_fails_if_the_visit_through_veil_ended_early():

@@ -6,6 +6,9 @@ from contextlib import suppress
 
 from hushkit.veil.audit.browser import Browser, BrowserError, wait_for
 
+_ADDRESS = "return document.URL"
+_IF_LOADED = "return document.readyState == 'complete' ? document.URL : null"
+
 
 class Visitor(ABC):
     """After each method, the browser's current frame is the site's page."""
@@ -28,20 +31,21 @@ class Visitor(ABC):
         self.enter_page()
         return picture
 
-    def _address(self) -> str | None:
+    def _address(self, script: str) -> str | None:
+        """None between two pages, where a driver fails, gives null, or finds a blank document."""
         with suppress(BrowserError):
             self.enter_page()
-            return str(
-                self.browser.run("return document.readyState == 'complete' ? document.URL : ''")
-            )
+            address = self.browser.run(script)
+            if isinstance(address, str) and not address.startswith("about:"):
+                return address
         return None
 
     def _act(self, action: Callable[[], object], timeout: float) -> None:
-        before = self._address()
+        before = self._address(_ADDRESS)
         # A frame that goes away during a command makes the driver fail it.
         with suppress(BrowserError):
             action()
-        wait_for(lambda: self._address() not in (None, "", before), "the next page", timeout)
+        wait_for(lambda: self._address(_IF_LOADED) not in (None, before), "the next page", timeout)
 
 
 class PlainVisitor(Visitor):
