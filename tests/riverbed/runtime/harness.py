@@ -8,7 +8,7 @@ import subprocess
 import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -36,7 +36,8 @@ def link_libraries(folder, names=_LIBRARIES):
     for name in names.split():
         package = Path(importlib.util.find_spec(name).origin).parent
         for source in [package, *package.parent.glob(f"{name}-*.dist-info")]:
-            if not (folder / source.name).exists():
+            # Another worker of the test run may be making the same links.
+            with suppress(FileExistsError):
                 (folder / source.name).symlink_to(source)
     return folder
 
