@@ -33,6 +33,7 @@ bench: setup
 
 fuzz: setup
 	@$(UV) pip install --group fuzz
+	@command -v node >/dev/null || tools/install-packages nodejs
 	$(BIN)/python -m tests.fuzz $(ARGS)
 
 testbed-image:

@@ -1,5 +1,7 @@
 """What an independent parser accepts it still accepts compiled, and a variant means the same."""
 
+import subprocess
+
 import esprima
 
 from hushkit.veil.formats.root import SCRIPT
@@ -35,14 +37,20 @@ def tree(text, parse):
         return None
 
 
+def v8_accepts(text, kind):
+    command = ["node", "--check", f"--input-type={kind}"]
+    return subprocess.run(command, input=text.encode(), capture_output=True).returncode == 0
+
+
 def check(data):
     text, compiled = compile_as("/lib/classic.js", data)
     if compiled is None:
         return
     (variant,) = make_variants(compiled.encode(), SCRIPT, 1)
-    for parse in (esprima.parseScript, esprima.parseModule):
+    for kind, parse in (("commonjs", esprima.parseScript), ("module", esprima.parseModule)):
         if tree(text, parse) is not None:
             expected = tree(compiled, parse)
-            assert expected is not None, compiled
-            assert tree(variant.decode(), parse) == expected, (compiled, variant)
+            if expected is None or tree(variant.decode(), parse) != expected:
+                # The oracle accepts some text that is no JavaScript. V8 is slower, and decides.
+                assert not v8_accepts(text, kind), (compiled, variant)
             return
