@@ -39,6 +39,39 @@ def test_the_tip_line_through_a_gateway_that_restarts(server, browser, tmp_path)
             assert text_of(browser, "h1") == "Staying safe as a source"
 
 
+def test_a_dead_app_and_a_dead_gateway_are_told_apart(server, browser):
+    def message():
+        assert VeilVisitor(browser, f"{server.url}/").submit(TIPS) == "error"
+        return text_of(browser, "#message")
+
+    with service("gateway", free_origin(), server, TIPS, server.origins[TIPS]):
+        assert message().startswith("The site did not answer")
+    assert message().startswith("A gateway on the way")
+
+
+def test_a_refresh_leads_on_and_runs_no_code(server, browser):
+    app, seen = Flask("refreshing"), []
+    code = "javascript:fetch(`/code-ran`)"
+    later = "<script>setTimeout(() => fetch('/waited'), 1000)</script>"
+
+    @app.route("/<name>")
+    def answer(name):
+        seen.append(name)
+        return {
+            "header": ("<!doctype html>Wait", {"Refresh": f"0; url={request.host_url}arrived"}),
+            "code-in-header": (later, {"Refresh": f"0; url={code}"}),
+            "code-in-tag": f'<meta http-equiv=refresh content="0; url={code}">{later}',
+        }.get(name, "<!doctype html>Here")
+
+    with running(app) as url, service("gateway", url, server, TIPS, server.origins[TIPS]):
+        ends = {"header": "arrived", "code-in-header": "waited", "code-in-tag": "waited"}
+        for name, end in ends.items():
+            seen.clear()
+            VeilVisitor(browser, f"{server.url}/").submit(f"{TIPS}/{name}")
+            wait_until(lambda end=end: end in seen)
+            assert seen == [name, end]
+
+
 def test_a_sandboxed_frame_neither_reads_nor_posts_as_the_visitor(server, browser):
     app, seen = Flask("framing"), {}
     inner = """<form method=post action=/{0}-post></form><script>

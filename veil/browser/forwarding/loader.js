@@ -10,14 +10,14 @@ const MAX_UPLOAD_BYTES = 32 << 20;
 const LEAST_CALL_BYTES = 4096;
 const STALE = 409;
 const ACCEPT_PAGE = "text/html,application/xhtml+xml,application/xml;q=0.9,*/*;q=0.8";
-const NO_ANSWER = "The site did not answer. If you sent a form, it may or may not have arrived.";
+const IN_DOUBT = "If you sent a form, it may or may not have arrived.";
 /** @type {Record<string, string>} */
 const FAILURES = {
-  unreachable: NO_ANSWER,
+  unreachable: `The site did not answer. ${IN_DOUBT}`,
   "too large": "That page or file is too large for Veil.",
   redirects: "The site keeps redirecting, and never gives a page.",
   403: "This server no longer forwards to that site.",
-  502: NO_ANSWER,
+  502: `A gateway on the way to the site did not answer. ${IN_DOUBT}`,
   503: "The site is very busy. Please try again in a moment.",
 };
 
@@ -101,7 +101,8 @@ export class SiteLoader extends Loader {
     const headers = [["accept", ACCEPT_PAGE], ...(form?.headers ?? [])];
     const call = { kind: "page", urls: [url], method: form?.method, headers, referrer };
     const { resources, head } = await this.#call(call, form?.body);
-    Object.assign(resources[0], { status: head.status, name: head.file_name });
+    const refresh = new Map(head.headers).get("refresh");
+    Object.assign(resources[0], { status: head.status, name: head.file_name, refresh });
     return resources;
   }
 
@@ -155,7 +156,7 @@ export class SiteLoader extends Loader {
       response = await fetch("v1/forward", { method: "POST", headers, body: sealed, cache: "no-store" });
       body = new Uint8Array(await response.arrayBuffer());
     } catch {
-      throw new Problem("Veil's server cannot be reached. If you sent a form, it may or may not have arrived.");
+      throw new Problem(`Veil's server cannot be reached. ${IN_DOUBT}`);
     }
     if (response.ok) return open(session, sealed.subarray(0, 12), body);
     if (response.status !== STALE || !again) {

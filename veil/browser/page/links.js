@@ -148,11 +148,15 @@ export function watchLinks(root) {
   root.addEventListener("submit", submitted, true);
 }
 
-export function followRefresh() {
+/** @param {string} [header] the page's `Refresh` header, which goes before its tag */
+export function followRefresh(header) {
   const pragma = document.querySelector('meta[data-veil-http-equiv="refresh" i]');
-  const content = (pragma && getReal(pragma, "content")) ?? "";
+  const content = header ?? (pragma && getReal(pragma, "content")) ?? "";
   const [, seconds, reference] = /^\s*([\d.]+)[\s;,]*(?:url\s*=\s*)?["']?([^"']*)/i.exec(content) ?? [];
-  if (seconds) setTimeout(() => navigate(reference, { replace: true }), 1000 * Number(seconds));
+  const url = seconds && tryResolve(reference);
+  // Browsers run no code from here, so apps may fill it with an address that a stranger chose.
+  if (!url || url.protocol === "javascript:") return;
+  setTimeout(() => navigate(url, { replace: true }), 1000 * Number(seconds));
 }
 
 export function installLinks() {

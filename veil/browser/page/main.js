@@ -147,7 +147,7 @@ async function loaded(start) {
   }
   if (start.scroll && !scrollY) showFragment(start.scroll);
   context.channel.tell("loaded");
-  followRefresh();
+  followRefresh(start.resources[0]?.refresh);
 }
 
 let left = false;

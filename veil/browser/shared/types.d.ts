@@ -21,9 +21,10 @@ interface Resource {
   type: string;
   refs: string[];
   bytes: Bytes;
-  /** Of a dynamic site's page: its HTTP status, and the name to save it under. */
+  /** Of a dynamic site's page: its HTTP status, the name to save it under, and its `Refresh` header. */
   status?: number;
   name?: string | null;
+  refresh?: string;
 }
 
 type AreaName = "local" | "session" | "cookies" | "sessionCookies";
