@@ -49,7 +49,8 @@ def session(proxy=None):
 
 def files_holding(folder, text):
     found = []
-    for path in Path(folder).rglob("*"):
+    # Unlike rglob, os.walk passes over a folder that is being deleted.
+    for path in (Path(parent, name) for parent, _, names in os.walk(folder) for name in names):
         with suppress(OSError):
             if path.is_file() and not path.is_symlink() and text.encode() in path.read_bytes():
                 found.append(path)
