@@ -1,5 +1,6 @@
 import base64
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import cv2
 import numpy as np
@@ -7,6 +8,7 @@ import pytest
 
 from hushkit.veil.publisher.remote.camera import Camera
 from hushkit.veil.publisher.remote.line import Picture
+from hushkit.veil.publisher.remote.tabs import Tab
 
 
 @pytest.mark.parametrize(("resizing", "expected"), [(True, []), (False, [True])])
@@ -20,3 +22,16 @@ def test_black_bars_from_a_resize_are_not_taken_for_the_page(resizing, expected)
     camera.on_load()
     camera.on_frame(picture, of_a_dialog=False, resizing=resizing)
     assert sent == expected
+
+
+def test_an_overtaken_frame_is_dropped_and_a_clock_set_back_freezes_nothing():
+    def accepted(*times):
+        return [tab.accept({"sessionId": 1, "metadata": {"timestamp": time}}) for time in times]
+
+    tab = Tab(Mock(), "target", "session")
+    tab.cast()
+    tab.owes_a_frame = False
+    assert accepted(100.0, 100.2, 100.2) == [True, True, True] and not tab.owes_a_frame
+    assert accepted(100.1, 40.0) == [False, False] and tab.owes_a_frame
+    tab.cast()
+    assert accepted(41.0) == [True]

@@ -46,6 +46,7 @@ class Tab:
         self._browser = browser
         self._session = session
         self._size: Resize | None = None
+        self._newest_frame_time = 0.0
 
     def call(self, method: str, **given: Any) -> asyncio.Future[Fields]:
         return self._browser.call(method, self._session, **given)
@@ -81,14 +82,23 @@ class Tab:
         """Send a frame now, and another after each change."""
         self.stop_casting()
         self.casting = self.owes_a_frame = True
+        self._newest_frame_time = 0.0
         self.call("Page.startScreencast", format="jpeg", quality=_QUALITY, sendLastFrame=True)
 
-    def acknowledge(self, frame: Fields) -> None:
+    def accept(self, frame: Fields) -> bool:
+        """False if a newer frame has overtaken this one: Chromium encodes several at once."""
         self.call("Page.screencastFrameAck", sessionId=frame["sessionId"])
+        taken = frame["metadata"].get("timestamp", self._newest_frame_time)
+        if taken < self._newest_frame_time:
+            # Or the clock was set back, and only a new cast will get frames through again.
+            self.owes_a_frame = self.casting
+            return False
+        self._newest_frame_time = taken
         if self.owes_a_frame and (size := self._size):
             # While a tab changes its size, Chromium may send the old picture and drop the new.
             sides = (size.width * size.scale, size.height * size.scale)
             self.owes_a_frame = not has_size(frame["data"], *sides)
+        return True
 
     def stop_casting(self) -> None:
         if self.casting:
@@ -151,7 +161,7 @@ class Context:
             elif method == "Page.loadEventFired":
                 tab.cast()
             elif method == "Page.screencastFrame":
-                tab.acknowledge(fields)
+                tab.accept(fields)
                 if not drawn.done():
                     drawn.set_result(None)
             elif method == "Inspector.targetCrashed" and not drawn.done():

@@ -218,8 +218,7 @@ class Visit:
             self._start(self._report_moves())
 
     def _on_frame(self, tab: Tab, frame: Fields) -> None:
-        tab.acknowledge(frame)
-        if tab is self.tab:
+        if tab.accept(frame) and tab is self.tab:
             size = (round(frame["metadata"][side]) for side in ("deviceWidth", "deviceHeight"))
             self._camera.on_frame(
                 Picture(frame["data"], *size),
