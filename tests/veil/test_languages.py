@@ -7,7 +7,7 @@ from hushkit.veil.browser.documents import ShellSettings, bundled, extension_cod
 from hushkit.veil.browser.languages import LANGUAGES, choose_language, words
 
 MARKUP = resources.files("hushkit.veil.browser").joinpath("shell/shell.html").read_text()
-SCRIPT = bundled("shell/main.js") + bundled("remote/main.js")
+SCRIPT = "".join(bundled(f"{part}/main.js") for part in ("shell", "forwarding", "remote"))
 FOR_PUBLISHERS = {"Blocked", "Save as feedback"}
 
 
@@ -24,7 +24,7 @@ def test_every_sentence_has_a_translation_and_every_translation_a_use():
 
 def test_the_shell_comes_in_one_language():
     body = shell_document(ShellSettings("", 1, "about:blank"), "ar").body.decode()
-    body += extension_code("remote", "ar")
+    body += extension_code("forwarding", "ar") + extension_code("remote", "ar")
     assert '<html lang="ar" dir="rtl">' in body and 'id="translated">' in body
     assert not [english for english in words("ar") if " " in english and english in body]
 

@@ -21,7 +21,7 @@ from hushkit.common.net.identity import Identity
 from hushkit.common.net.relay import Relay
 from hushkit.veil.cli.output import findings_text
 from hushkit.veil.formats import orders
-from hushkit.veil.formats.blinding import padded_size
+from hushkit.veil.formats.layouts import padded_size
 from hushkit.veil.formats.root import object_hash
 from hushkit.veil.publisher.client import naming_warnings
 from hushkit.veil.server.storage import store

@@ -57,22 +57,32 @@ class Visitor:
         self.response = requests.post(f"{self.url}/v1/b", name, headers=headers)
         return self.open(name, self.response.content)
 
-    def page_request(self, site, path, held=()):
-        """As the shell asks for a page."""
+    def page_request(self, site, path, held=(), *, page=True):
+        """As the shell asks for a page, or else for a file that a page wants."""
         held = [digest[:16] for digest in held]
-        wish = {"page": True, "compact": True, "held": held, "language": "en"}
+        wish = {"page": page, "spares": page, "compact": True, "held": held, "language": "en"}
         return self.blind(type="load", site=site, urls=[f"https://{site}{path}"], **wish)
 
     def page(self, site, path, held=()):
-        """The header of a compact response, and the size of its content without the padding."""
-        name, cipher = self.page_request(site, path, held), AESGCM(self._response_key)
+        """The header of a compact response, and the size of its content without the padding.
+
+        The header of its spares is left in `spares`.
+        """
+        name = self.page_request(site, path, held)
         self.response = requests.post(f"{self.url}/v1/b", name, headers=self.headers)
-        sealed = self.response.content
-        size = int.from_bytes(cipher.decrypt(sealed[:12], sealed[12:32], b"size" + name))
-        plain = cipher.decrypt(sealed[32:44], sealed[44 : 32 + size], name)
+        header, size, rest = self._content(name, b"", self.response.content)
+        self.spares = self._content(name, b"spare", rest)[0] if rest else {}
+        return header, size
+
+    def _content(self, name, label, sealed):
+        cipher = AESGCM(self._response_key)
+        number = cipher.decrypt(sealed[:12], sealed[12:32], b"size" + label + name)
+        has_more, size = divmod(int.from_bytes(number), 1 << 31)
+        plain = cipher.decrypt(sealed[32:44], sealed[44 : 32 + size], label + name)
         deflated, length = divmod(int.from_bytes(plain[:4]), 1 << 31)
         head = plain[4 : 4 + length]
-        return json.loads(zlib.decompress(head, -15) if deflated else head), len(plain)
+        header = json.loads(zlib.decompress(head, -15) if deflated else head)
+        return header, len(plain), has_more and sealed[32 + size :]
 
     def load(self, site, path="/", exact=True):
         """Each file of the answer, by its path."""

@@ -1,13 +1,17 @@
 """Join ES modules into one small script, with no tool but a parser.
 
 The modules use a small part of the syntax: `import { a } from "./b.js"`, `export` before a
-declaration, no cycles and no `var`. All names but those of classes are shortened.
+declaration, no cycles and no `var`. All names but those of classes are shortened, and a
+number that has a name takes its place.
 """
 
 import posixpath
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from importlib import resources
+from itertools import takewhile
 from string import ascii_letters, ascii_lowercase, ascii_uppercase
 
 import rjsmin
@@ -17,9 +21,13 @@ from hushkit.veil.formats import javascript
 
 _IMPORT = re.compile(r'^import \{([^}]*)\} from "([^"]+)";\n', re.MULTILINE)
 _EXPORT = re.compile(r"^export ", re.MULTILINE)
+_CONSTANT = re.compile(
+    r"^(?:export )?const ([A-Z_]+) = (\d[\d_]*|\d+ (?:<<|\*\*) \d+);\n", re.MULTILINE
+)
+_CLOSING = re.compile(rb"\s*\}")
 _PATTERNS = """
-[(statement_block) (for_statement) (for_in_statement) (catch_clause) (arrow_function)
- (function_expression) (method_definition)] @scope
+[(statement_block) (for_statement) (for_in_statement) (catch_clause)] @block
+[(arrow_function) (function_expression) (method_definition)] @closure
 [(function_declaration name: (_) @declared) (generator_function_declaration name: (_) @declared)]
   @function
 (variable_declarator name: (identifier) @declared)
@@ -37,11 +45,12 @@ _PATTERNS = """
 """
 _SPARE = """
 (comment) @spare
-(statement_block [(expression_statement ";" @spare) (return_statement ";" @spare)] . "}")
+[(expression_statement ";" @end) (return_statement ";" @end) (throw_statement ";" @end)]
 (object "," @spare . "}")
 (array "," @spare . "]")
 (arguments "," @spare . ")")
-(lexical_declaration "const" @constant)
+(arrow_function (formal_parameters "(" @spare . (identifier) . ")" @spare))
+[(lexical_declaration "const" @constant) (for_in_statement "const" @constant)]
 (private_property_identifier) @private
 (template_string) @verbatim
 """
@@ -56,25 +65,36 @@ def read(path: str) -> str:
 class _Scope:
     end: int
     outer: "_Scope | None"
+    is_function: bool
     declared: list[str] = field(default_factory=list)
+    used: set[str] = field(default_factory=set)
+    """In it or in the scopes inside it."""
 
-    def depth(self) -> int:
-        """How many local names are taken around it."""
-        return self.outer.depth() + len(self.outer.declared) if self.outer else 0
+    def outwards(self) -> Iterator["_Scope"]:
+        yield self
+        yield from self.outer.outwards() if self.outer else ()
+
+    @cached_property
+    def _short_names(self) -> dict[str, str]:
+        """A function starts again at `a`, since code that reads alike compresses better."""
+        taken = {self.outer.short_name(name) for name in self.used} if self.outer else set()
+        for scope in takewhile(lambda scope: not scope.is_function, self.outwards()):
+            taken |= {*scope.outer._short_names.values()} if scope.outer else set()
+        free = (short for short in _LOCAL_NAMES if short not in taken)
+        return {name: next(free) for name in self.declared}
 
     def short_name(self, name: str) -> str | None:
-        if name in self.declared:
-            return _LOCAL_NAMES[self.depth() + self.declared.index(name)]
-        return self.outer.short_name(name) if self.outer else None
+        return next((s._short_names[name] for s in self.outwards() if name in s.declared), None)
 
 
 def _scoped_names(source: bytes) -> tuple[list[tuple[Node, _Scope | None]], list[str]]:
     """Each use of a name with the scope that it stands in, and the names of the top level."""
     found = javascript.capture(javascript.parse(source), _PATTERNS)
-    spans = [node.byte_range for node in found.get("scope", [])]
+    spans = [(*node.byte_range, False) for node in found.get("block", [])]
+    spans += [(*node.byte_range, True) for node in found.get("closure", [])]
     for function in found.get("function", []):
         parameters = function.children[-2]
-        spans.append((parameters.start_byte, function.end_byte))
+        spans.append((parameters.start_byte, function.end_byte, True))
     spans.sort(key=lambda span: (-span[0], span[1]))
     declared = {node.start_byte for node in found.get("declared", [])}
     for pattern in found.get("assigned", []):
@@ -84,12 +104,15 @@ def _scoped_names(source: bytes) -> tuple[list[tuple[Node, _Scope | None]], list
     top: list[str] = []
     for node in sorted(found["name"], key=lambda node: node.start_byte):
         while spans and spans[-1][0] <= node.start_byte:
-            start, end = spans.pop()
-            scope = _Scope(end, _around(scope, start))
+            start, end, is_function = spans.pop()
+            scope = _Scope(end, _around(scope, start), is_function)
         scope = _around(scope, node.start_byte)
         uses.append((node, scope))
+        name = (node.text or b"").decode()
+        for each in scope.outwards() if scope else ():
+            each.used.add(name)
         if node.start_byte in declared:
-            (scope.declared if scope else top).append((node.text or b"").decode())
+            (scope.declared if scope else top).append(name)
     return uses, top
 
 
@@ -103,7 +126,9 @@ def _tightened(source: bytes) -> str:
     """Every statement has its semicolon, so that only a template string needs its line breaks."""
     found = javascript.capture(javascript.parse(source), _SPARE)
     private = sorted({node.text or b"" for node in found.get("private", [])})
-    edits = [(*node.byte_range, "") for node in found.get("spare", [])]
+    edits = [(*node.byte_range, " ") for node in found.get("spare", [])]
+    ends = (node.byte_range for node in found.get("end", []))
+    edits += [(start, end, "") for start, end in ends if _CLOSING.match(source, end)]
     edits += [(*node.byte_range, "let") for node in found.get("constant", [])]
     for node in found.get("private", []):
         edits.append((*node.byte_range, f"#{ascii_letters[private.index(node.text or b'')]}"))
@@ -142,7 +167,9 @@ class Bundler:
             self._compile(target)
             self._imports[path].append(target)
             shared |= {n: self._names.get((target, n), n) for n in re.findall(r"\w+", names)}
-        source = _EXPORT.sub("", _IMPORT.sub("", text)).encode()
+        for name, value in _CONSTANT.findall(text):
+            shared[name] = self._names[path, name] = f"({value})" if " " in value else value
+        source = _EXPORT.sub("", _IMPORT.sub("", _CONSTANT.sub("", text))).encode()
         uses, top = _scoped_names(source)
         for name in top:
             first, second = divmod(len(self._names), len(ascii_letters))

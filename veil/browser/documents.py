@@ -44,6 +44,10 @@ def _literal(value: object) -> str:
     return json.dumps(value).replace("<", "\\u003c")
 
 
+def _markup(path: str) -> str:
+    return re.sub(r"\n +", "\n", read(path))
+
+
 def _digest(text: str) -> str:
     return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"
 
@@ -80,9 +84,10 @@ def shell_document(settings: ShellSettings, language: str) -> Document:
     fixed = f"const SETTINGS={_literal(msgspec.to_builtins(settings))}"
     script = f"(()=>{{{fixed};(()=>{{{translate_script(code, language)}}})();{runtime}}})()"
     style = _SPARE_IN_STYLES.sub("", read("shell/shell.css") + read("remote/screen.css"))
-    body = translate_markup(read("shell/shell.html"), language)
+    body = translate_markup(_markup("shell/shell.html"), language)
     body = body.replace("/* style */", style).replace("/* script */", script)
-    scripts = f"{_digest(script)} {_digest(extension_code('remote', language))}"
+    extensions = (extension_code(name, language) for name in ("forwarding", "remote"))
+    scripts = " ".join(map(_digest, (script, *extensions)))
     reachable = " ".join(["'self'", *settings.providers])
     policy = (
         f"default-src 'none'; script-src {scripts}; style-src {_digest(style)}; "
@@ -93,5 +98,5 @@ def shell_document(settings: ShellSettings, language: str) -> Document:
 
 
 def cage_document() -> Document:
-    body = read("cage/cage.html").replace("/* script */", bundled("cage/main.js"))
+    body = _markup("cage/cage.html").replace("/* script */", bundled("cage/main.js"))
     return Document(body.encode(), _COMMON_HEADERS | {"Content-Security-Policy": _CAGE_POLICY})

@@ -244,7 +244,9 @@ def _compile_script_element(node: LexborNode, references: References) -> None:
     elif address is not None and not is_local(value := attributes[address] or ""):
         if "integrity" in attributes:
             _shadow(node, "integrity", None)
-        real = references.embed(value, SCRIPT) if is_script_type(kind) else None
+        # Every browser that runs the shell knows modules, and so skips their stand-ins.
+        is_run = is_script_type(kind) and (kind == "module" or "nomodule" not in attributes)
+        real = references.embed(value, SCRIPT) if is_run else None
         # With no address at all, the browser would run the element's own text instead.
         _shadow(node, address, real or "about:invalid")
         if real:

@@ -42,6 +42,10 @@ from hushkit.veil.formats.root import (
 from hushkit.veil.formats.routing import RULES_FILE, read_rules
 
 _DATABASES = re.compile(r"[iI]ndexedDB|\bcaches\b")
+# In a page, it may be an ordinary word.
+_DATABASES_IN_PAGES = re.compile(
+    r"[iI]ndexedDB|\bcaches\s*(?:\??\.\w|[)}=&])|(?:[.'\"`]|typeof )caches"
+)
 COMPILERS = {HTML: compile_html, CSS: compile_css, SCRIPT: compile_script}
 
 
@@ -208,7 +212,8 @@ class _Compiler:
         text, encoding = file.decoded(self._page_encoding)
         if file.type == HTML and not encoding.startswith("utf"):
             self._page_encoding = encoding
-        self.names_databases |= bool(_DATABASES.search(text))
+        names = _DATABASES_IN_PAGES if file.type == HTML else _DATABASES
+        self.names_databases |= bool(names.search(text))
         references = References(self._intake, key, text)
         try:
             compiled = COMPILERS[file.type](text, references).encode()

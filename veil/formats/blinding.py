@@ -2,20 +2,16 @@
 
 The shell wraps its name key and its response key to the server with HPKE. A blinded name is a
 nonce and AES-256-GCM under the first. A response is the same under the second, with the blinded
-name as associated data, so that it answers that one request alone.
-
-A compact response is three such messages: the size of the second, the content, and the padding. The
-shell can then show a page while the padding is still on its way.
+name as associated data, so that it answers that one request alone. `layouts.py` says what it holds.
 """
 
 import base64
 import os
 import re
-import struct
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
-from typing import Protocol, Self
+from typing import Self
 
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives import hpke
@@ -24,26 +20,15 @@ from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 from hushkit.common.errors import PeerError
+from hushkit.veil.formats.layouts import NONCE_BYTES, Layout, framed, simple
 
 KEY_HEADER = "Veil-Key"
-MIN_RESPONSE_BYTES = 4096
+LARGEST_WHOLE = 129 << 10
 SUITE = hpke.Suite(hpke.KEM.X25519, hpke.KDF.HKDF_SHA256, hpke.AEAD.AES_256_GCM)
 _WRAP_INFO = b"hushkit veil 1 keys"
-_NONCE_BYTES = 12
-_OVERHEAD = _NONCE_BYTES + 16
 _PIECE_BYTES = 64 << 10
-_LARGEST_WHOLE = 128 << 10
-_ZEROS = memoryview(bytes(_LARGEST_WHOLE))
-_DEFLATED_HEADER = 1 << 31
+_ZEROS = memoryview(bytes(_PIECE_BYTES))
 _COMPRESSED_ALREADY = re.compile(r"image/(?!svg|bmp|.*icon)|audio/(?!.*wav)|video/|.*(woff|zip)")
-
-
-class Body(Protocol):
-    """Bytes, or a file that can be sliced like them."""
-
-    def __len__(self) -> int: ...
-
-    def __getitem__(self, part: slice, /) -> bytes: ...
 
 
 def deflate(content: bytes) -> bytes:
@@ -60,14 +45,6 @@ def from_base64url(text: str) -> bytes:
         return base64.b64decode(text + "=" * (-len(text) % 4), altchars=b"-_", validate=True)
     except ValueError:
         raise PeerError("not base64url") from None
-
-
-def padded_size(size: int) -> int:
-    """Round up to one of four steps between powers of two, which costs under a quarter."""
-    if size <= MIN_RESPONSE_BYTES:
-        return MIN_RESPONSE_BYTES
-    step = 1 << ((size - 1).bit_length() - 3)
-    return -(-size // step) * step
 
 
 class VisitorKeys:
@@ -88,66 +65,31 @@ class VisitorKeys:
 
     def unblind(self, blinded: bytes) -> bytes:
         try:
-            return self._names.decrypt(blinded[:_NONCE_BYTES], blinded[_NONCE_BYTES:], None)
+            return self._names.decrypt(blinded[:NONCE_BYTES], blinded[NONCE_BYTES:], None)
         except (InvalidTag, ValueError):
             raise PeerError("the name was not blinded with this key") from None
 
-    def seal(self, blinded: bytes, header: bytes, bodies: Sequence[bytes] = ()) -> bytearray:
-        """Encrypt the header's length, the header, the bodies, and zeros up to a padded size."""
-        size = 4 + len(header) + sum(map(len, bodies))
-        padding = bytes(padded_size(size) - size)
-        plain = b"".join((struct.pack(">I", len(header)), header, *bodies, padding))
-        nonce = os.urandom(_NONCE_BYTES)
-        sealed = bytearray(_NONCE_BYTES + len(plain) + 16)
-        sealed[:_NONCE_BYTES] = nonce
-        self._responses.encrypt_into(nonce, plain, blinded, memoryview(sealed)[_NONCE_BYTES:])
-        return sealed
+    def seal(self, blinded: bytes, header: bytes, bodies: Sequence[bytes] = ()) -> bytes:
+        return self.seal_whole(blinded, simple(framed(header, bodies)))
 
-    def seal_in_pieces(
-        self,
-        blinded: bytes,
-        header: bytes,
-        bodies: Sequence[Body],
-        *,
-        compact_to: int | None = None,
-        deflated: bool = False,
-    ) -> tuple[int, Iterable[bytes]]:
-        """A response's size, and its pieces, which for a large one are made as they are taken.
+    def seal_whole(self, blinded: bytes, layout: Layout) -> bytes:
+        sealed, nonces = [], os.urandom(NONCE_BYTES * len(layout.messages))
+        for label, parts, zeros in layout.messages:
+            nonce, nonces = nonces[:NONCE_BYTES], nonces[NONCE_BYTES:]
+            plain = b"".join([*[part[:] for part in parts], bytes(zeros)])
+            sealed += (nonce, self._responses.encrypt(nonce, plain, label + blinded))
+        return b"".join(sealed)
 
-        It is as `seal` makes it, or else compact and padded to that size of content.
-        """
-        content: list[Body] = [
-            struct.pack(">I", len(header) | _DEFLATED_HEADER * deflated) + header
-        ]
-        content += bodies
-        size = sum(map(len, content))
-        if compact_to is None:
-            messages = [(blinded, content, padded_size(size) - size)]
-            total = padded_size(size) + _OVERHEAD
-        else:
-            messages = [
-                (b"size" + blinded, [struct.pack(">I", size + _OVERHEAD)], 0),
-                (blinded, content, 0),
-                (b"", [], compact_to - size),
-            ]
-            total = compact_to + 4 + 3 * _OVERHEAD
-        if total > _LARGEST_WHOLE:
-            return total, (piece for message in messages for piece in self._stream(*message))
-        whole, nonces = [], os.urandom(_NONCE_BYTES * len(messages))
-        for associated, parts, zeros in messages:
-            nonce, nonces = nonces[:_NONCE_BYTES], nonces[_NONCE_BYTES:]
-            plain = b"".join([*[part[:] for part in parts], _ZEROS[:zeros]])
-            whole += [nonce, self._responses.encrypt(nonce, plain, associated)]
-        return total, [b"".join(whole)]
-
-    def _stream(self, associated: bytes, parts: list[Body], zeros: int) -> Iterator[bytes]:
-        nonce = os.urandom(_NONCE_BYTES)
-        encryptor = Cipher(algorithms.AES(self._response_key), modes.GCM(nonce)).encryptor()
-        encryptor.authenticate_additional_data(associated)
-        yield nonce
-        for part in parts:
-            for start in range(0, len(part), _PIECE_BYTES):
-                yield encryptor.update(part[start : start + _PIECE_BYTES])
-        for start in range(0, zeros, _PIECE_BYTES):
-            yield encryptor.update(_ZEROS[: min(_PIECE_BYTES, zeros - start)])
-        yield encryptor.finalize() + encryptor.tag
+    def seal_in_pieces(self, blinded: bytes, layout: Layout) -> Iterator[bytes]:
+        """The same bytes, made as they are taken."""
+        for label, parts, zeros in layout.messages:
+            nonce = os.urandom(NONCE_BYTES)
+            encryptor = Cipher(algorithms.AES(self._response_key), modes.GCM(nonce)).encryptor()
+            encryptor.authenticate_additional_data(label + blinded)
+            yield nonce
+            for part in parts:
+                for start in range(0, len(part), _PIECE_BYTES):
+                    yield encryptor.update(part[start : start + _PIECE_BYTES])
+            for start in range(0, zeros, _PIECE_BYTES):
+                yield encryptor.update(_ZEROS[: zeros - start])
+            yield encryptor.finalize() + encryptor.tag

@@ -11,7 +11,7 @@ from typing import Annotated, Literal
 import msgspec
 
 from hushkit.common.net.messages import MalformedError, decode_json
-from hushkit.veil.formats.blinding import padded_size
+from hushkit.veil.formats.layouts import padded_size
 from hushkit.veil.formats.visits import Part, Resource, Url
 
 CALL_ROUTE = "/v1/forward"

@@ -29,6 +29,8 @@ class Load(msgspec.Struct, tag="load"):
     """The visitor is going there, so a site's `404.html` or `200.html` may stand in."""
     compact: bool = False
     """Compress the parts, and put the padding last."""
+    spares: bool = False
+    """A compact page's padding may carry other files of the site."""
     language: Annotated[str, msgspec.Meta(max_length=16)] | None = None
     """The shell's. It asks for the extensions that the answer needs, as parts under their names."""
 
@@ -86,6 +88,10 @@ class Header(msgspec.Struct, omit_defaults=True):
     parts: list[Part] = []
     directory: list[Listing] = []
     delivered: bool = False
+    revision: str = ""
+    """While it stays the same, so do the answers to the same URLs."""
+    spares: list[list[Resource]] = []
+    """Files that were not asked for, each followed by what it needs."""
 
 
 Request = Load | Fetch | ListSites | Post

@@ -32,6 +32,7 @@ from hushkit.veil.server.padding import Level
 from hushkit.veil.server.pools import Pools
 from hushkit.veil.server.publishers import Publishers
 from hushkit.veil.server.registry import Registry
+from hushkit.veil.server.replies import Replies
 from hushkit.veil.server.storage.state import open_store
 from hushkit.veil.server.storage.store import Store
 from hushkit.veil.server.visitors import Visitors
@@ -89,9 +90,8 @@ class Worker:
         self._registry = Registry(store, settings.key_files)
         self._pools = Pools(store, self._registry)
         catalog = Catalog(store, self._registry)
-        self._visitors = Visitors(
-            store.key, catalog, self._pools, Mailboxes(store), settings.padding
-        )
+        self._replies = Replies(catalog, self._pools, settings.padding)
+        self._visitors = Visitors(store.key, catalog, self._pools, self._replies, Mailboxes(store))
         tls = client_context(Path(settings.tls_ca) if settings.tls_ca else None)
         forwarding = Forwarding(store.key, catalog, settings.origins, tls, self._visitors.counts)
         self._tasks: set[asyncio.Task[None]] = set()
@@ -144,7 +144,7 @@ class Worker:
         task.add_done_callback(self._tasks.discard)
 
     def _prepare(self, name: str) -> None:
-        self._start(self._visitors.prepare(name))
+        self._start(self._replies.prepare(name))
 
     async def _background(self, _app: web.Application) -> AsyncIterator[None]:
         self._start(self._keep_accounts())

@@ -2,12 +2,13 @@
 
 import asyncio
 from collections.abc import Container
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from urllib.parse import urldefrag
 
 from hushkit.veil.formats.root import HTML, Root, key_of
 from hushkit.veil.formats.routing import address_of, route
 from hushkit.veil.formats.visits import Listing, Resource
+from hushkit.veil.server.spares import lazy_urls
 from hushkit.veil.server.storage.store import Store
 
 # It bounds the work for one request. A page asks by itself for what is left out.
@@ -15,13 +16,20 @@ MOST_DELIVERIES = 2048
 
 
 class PublishedSite:
-    def __init__(self, root: Root) -> None:
+    def __init__(self, root: Root, sequence: int = 0) -> None:
         self.root = root
+        self.revision = f"{sequence:x}"
         self.by_hash = {entry.source: entry for entry in root.entries.values() if entry.source}
         self.by_hash |= {entry.hash: entry for entry in root.entries.values()}
         # The same bytes may stand under two names, of which one must not be mutated.
         self.by_hash |= {entry.hash: entry for entry in root.entries.values() if not entry.mutate}
         self.deliveries = lru_cache(maxsize=1024)(self._deliveries)
+        self.links: dict[str, list[str]] = {}
+        """What the pages that were read lately link to, by their objects and addresses."""
+
+    @cached_property
+    def lazy_urls(self) -> list[str]:
+        return lazy_urls(self.root)
 
     def _deliveries(self, url: str, exact: bool, page: bool = False) -> list[Resource]:
         """The file at `url` and, unless `exact`, all that it needs."""
@@ -91,7 +99,7 @@ class Catalog:
         if name not in self._approved or name not in self._published:
             return None
         if name not in self._sites and (root := self._store.root(name)):
-            self._sites[name] = PublishedSite(root)
+            self._sites[name] = PublishedSite(root, self._published[name][0])
         return self._sites.get(name)
 
     def directory(self) -> list[Listing]:

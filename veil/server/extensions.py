@@ -16,7 +16,10 @@ from hushkit.veil.server.pools import Variant
 def needed(options: Options, resources: Iterable[Resource], *, is_page: bool) -> Iterator[str]:
     if options.live and options.live.mode == "remote":
         yield "remote"
-    elif is_page and options.databases:
+        return
+    if options.live:
+        yield "forwarding"
+    if is_page and options.databases:
         yield "databases"
     if any(resource.type == PLAYLIST for resource in resources):
         yield "streams"

@@ -9,13 +9,14 @@ import os
 import tempfile
 import weakref
 from collections import Counter, OrderedDict, defaultdict
-from collections.abc import Sequence, Sized
+from collections.abc import Coroutine, Sequence, Sized
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
-from hushkit.veil.formats.blinding import Body
+from hushkit.common.storage.bucket import StoreError
+from hushkit.veil.formats.layouts import Body
 from hushkit.veil.formats.root import object_hash
 from hushkit.veil.mutation.process import Processes
 from hushkit.veil.server.storage.store import Store
@@ -85,6 +86,8 @@ class Pools:
     """A variant is served once. Only visits that outrun the refilling share the last one."""
 
     def __init__(self, store: Store, sites: Sized) -> None:
+        self.shared: defaultdict[str, dict[Any, Any]] = defaultdict(dict)
+        """For what is made of a site's last variants. It is dropped when a pool of it changes."""
         self._store = store
         self._readers = ThreadPoolExecutor(_READS_AT_ONCE)
         self._turns: defaultdict[str, asyncio.Semaphore] = defaultdict(
@@ -95,7 +98,34 @@ class Pools:
         self._pools: defaultdict[str, OrderedDict[Wanted, _Pool]] = defaultdict(OrderedDict)
         self._weights: Counter[str] = Counter()
         self._opening: dict[_Key, asyncio.Task[_Pool]] = {}
-        self._refills: set[asyncio.Task[None]] = set()
+        self._preparing: set[str] = set()
+        self._tasks: set[asyncio.Task[None]] = set()
+
+    def _start(self, work: Coroutine[None, None, None]) -> None:
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+
+    def next_size(self, name: str, wanted: Wanted) -> int | None:
+        """That of the variant which `take` would give at once, or None if it would have to wait."""
+        pool = self._pools[name].get(wanted)
+        return pool and len((pool.fresh[-1] if pool.fresh else pool.last).content)
+
+    def prepare_later(self, name: str, objects: Sequence[Wanted]) -> None:
+        """One at a time, so that what a visitor waits for never queues behind them."""
+
+        async def prepare_all() -> None:
+            try:
+                await asyncio.sleep(_REFILL_DELAY_SECONDS)
+                with suppress(StoreError):
+                    for wanted in objects:
+                        await self.prepare(name, wanted)
+            finally:
+                self._preparing.discard(name)
+
+        if objects and name not in self._preparing:
+            self._preparing.add(name)
+            self._start(prepare_all())
 
     async def take(self, name: str, objects: Sequence[Wanted]) -> list[Variant]:
         held = self._pools[name]
@@ -111,11 +141,10 @@ class Pools:
             self._pools[name].move_to_end(wanted)
         if pool.fresh:
             pool.last = pool.fresh.pop()
+            self.shared.pop(name, None)
             if not pool.refilling:
                 pool.refilling = True
-                task = asyncio.create_task(self._refill(name, wanted, pool))
-                self._refills.add(task)
-                task.add_done_callback(self._refills.discard)
+                self._start(self._refill(name, wanted, pool))
         return pool.last
 
     async def prepare(self, name: str, wanted: Wanted) -> _Pool:
@@ -145,6 +174,7 @@ class Pools:
         async with self._large if is_large else self._turns[name]:
             original, is_whole = await loop.run_in_executor(self._readers, self._read, name, wanted)
         pool = _Pool(original, original)
+        self.shared.pop(name, None)
         if not is_whole:
             # Never vouch for a damaged file: under its true name, the shell refuses it.
             return pool
@@ -156,10 +186,12 @@ class Pools:
         pool.weight = 1024 + len(original.content) + len(pool.last.content) * copies
         self._pools[name][wanted] = pool
         self._weights[name] += pool.weight
+        self.shared.pop(name, None)
         while self._weights.total() > MEMORY_BYTES:
             # From the site that has most, so that none can push the others out.
             ((heaviest, _),) = self._weights.most_common(1)
             self._weights[heaviest] -= self._pools[heaviest].popitem(last=False)[1].weight
+            self.shared.pop(heaviest, None)
         return pool
 
     async def _variants(
@@ -186,12 +218,13 @@ class Pools:
             pool.fresh[:0] = await self._variants(name, wanted, pool.original, count, urgent=False)
         finally:
             pool.refilling = False
+            self.shared.pop(name, None)
         if not pool.fresh and self._pools[name].get(wanted) is pool:
             # Nothing new could be made, so the next visit starts this pool afresh.
             self._weights[name] -= self._pools[name].pop(wanted).weight
 
     async def close(self) -> None:
-        tasks = [*self._refills, *self._opening.values()]
+        tasks = [*self._tasks, *self._opening.values()]
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)

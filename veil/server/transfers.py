@@ -1,7 +1,7 @@
 """Receive and send bodies so that a peer which stalls holds memory only for a while."""
 
 import asyncio
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import Any, cast
 
@@ -38,11 +38,9 @@ async def receive(request: web.Request, limit: int, seconds: float) -> bytes:
 
 
 async def send(
-    request: web.Request, size: int, pieces: Iterable[bytes], headers: dict[str, str], held: int
+    request: web.Request, size: int, pieces: Iterable[bytes], headers: Mapping[str, str], held: int
 ) -> web.StreamResponse:
     """`held` bytes stay in memory until the last piece has gone."""
-    if isinstance(pieces, list):
-        return web.Response(body=pieces[0], headers=headers)
     response = web.StreamResponse(headers=headers)
     response.content_length = size
     cast(Any, request.protocol).slot.hold(held + 2 * _WRITE_BYTES)

@@ -7,13 +7,13 @@ from functools import partial
 import pytest
 
 from hushkit import veil
-from hushkit.veil.formats.blinding import padded_size
-from hushkit.veil.server.padding import LADDERS, on_ladder
+from hushkit.veil.formats.layouts import padded_size
+from hushkit.veil.server.padding import FIRST_LADDERS, LATER_LADDERS, on_ladder
 from tests.benchmarks.veil.visits import VISITS, folder_of
 from tests.veil.browsing import Server
 from tests.veil.visiting import Visitor
 
-CANDIDATES = [(kib << 10, steps) for kib in (8, 16, 32, 64) for steps in (2, 1, 0.5)]
+CANDIDATES = [(kib << 10, steps) for kib in (8, 64, 128) for steps in (2, 1)]
 
 
 def walk(url, host, paths):
@@ -45,8 +45,10 @@ def share_named(sites, observe):
     )
 
 
-def on_the_wire(ladder, visit):
-    return [on_ladder(size, *ladder) if ladder else size for size, _ in visit]
+def on_the_wire(ladders, visit):
+    """`ladders` are those of the first page and of the later ones."""
+    sizes = [size for size, _ in visit]
+    return [on_ladder(s, *ladders[at > 0]) for at, s in enumerate(sizes)] if ladders else sizes
 
 
 @pytest.mark.table
@@ -60,9 +62,10 @@ def test_a_nearest_size_classifier(bench, tmp_path):
             turns = [paths[start:] + paths[:start] for start in range(len(paths))]
             sites.append([[walk(server.url, host, turn) for _ in range(2)] for turn in turns])
     chance = round(100 / len(sites))
-    ladders = {f"{least >> 10}KiB.{steps}": (least, steps) for least, steps in CANDIDATES}
-    for label, ladder in ({"unpadded": None} | LADDERS | ladders).items():
-        observe = partial(on_the_wire, ladder)
+    levels = {level: (first, LATER_LADDERS[level]) for level, first in FIRST_LADDERS.items()}
+    others = {f"{c[0] >> 10}KiB.{c[1]}": (c, LATER_LADDERS["standard"]) for c in CANDIDATES}
+    for label, ladders in ({"unpadded": None} | levels | others).items():
+        observe = partial(on_the_wire, ladders)
         costs = [sum(observe(s[0][0])) / sum(on_the_wire(None, s[0][0])) for s in sites]
         bench.record(
             f"veil.sizes.{label}",

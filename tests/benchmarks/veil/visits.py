@@ -9,7 +9,7 @@ VISITS = {
     "python-docs": [f"/library/{name}.html" for name in MODULES],
     "mkdocs-material": ["/", "/repairs/", "/deposits/"],
     "docusaurus": ["/", "/about/", "/repairs/"],
-    "next": ["/", "/about.html"],
+    "next": ["/", "/about/"],
     "sveltekit": ["/", "/about.html"],
     "astro": ["/", "/about/"],
     "hugo": ["/", "/about/"],

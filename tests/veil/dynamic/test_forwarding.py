@@ -14,8 +14,8 @@ from flask import Flask, Response, redirect, request
 from hushkit import veil
 from hushkit.common.net.address import Address
 from hushkit.common.net.relay import Relay
-from hushkit.veil.formats.blinding import padded_size
 from hushkit.veil.formats.forwarding import Cookie
+from hushkit.veil.formats.layouts import padded_size
 from hushkit.veil.forwarding.cookies import Jar
 from hushkit.veil.publisher.dynamic import DynamicSite, Plan
 from tests.support.commands import run_hushkit

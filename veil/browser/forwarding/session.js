@@ -1,6 +1,5 @@
 // The keys of a visit to a dynamic site, which are wrapped to whoever may read that visit.
 
-/* global SETTINGS */
 import { toBase64url } from "../shared/base64.js";
 import { aesKey, fromHex, hpkeSeal, paddedJson, randomBytes, seal, utf8 } from "../shell/crypto.js";
 
@@ -19,7 +18,7 @@ import { aesKey, fromHex, hpkeSeal, paddedJson, randomBytes, seal, utf8 } from "
  */
 export async function openSession(keys, site, options) {
   const secret = randomBytes(64);
-  const recipient = fromHex(options.live?.key ?? SETTINGS.serverKey);
+  const recipient = fromHex(options.live?.key ?? keys.server);
   const [request, response, wrapped, name] = await Promise.all([
     aesKey(secret.subarray(0, 32)),
     aesKey(secret.subarray(32)),

@@ -2,7 +2,7 @@
 // from there; the real attribute gets what the browser may see. `compiler/markup.py` does the same
 // to a page's own markup.
 
-import { NOWHERE, context, isLocal, tryResolve, wrapMethod, wrapProperty } from "./context.js";
+import { NOWHERE, context, isLocal, reportBlocked, tryResolve, wrapMethod, wrapProperty } from "./context.js";
 import { fill, pendingOn } from "./elements.js";
 import { syncFrame } from "./frames.js";
 import { URL_PARTS } from "./location.js";
@@ -38,6 +38,7 @@ export const KINDS = new Map(
   })),
 );
 const PREFIX = "data-veil-";
+const RUN_SCRIPTS = ":not([nomodule]):is(:not([type]), [type$=script i]), [type=module i]";
 const XLINK = "http://www.w3.org/1999/xlink";
 
 /** @param {string} name */
@@ -111,7 +112,10 @@ export function syncAttributes(element) {
     } else if (kind === "resource" && twin !== null && name !== "xlink:href") {
       const filled = real ?? getReal(element, "xlink:href");
       const unfilled = filled === null || filled === NOWHERE;
-      if (unfilled && !pendingOn(element).has(name)) fill(element, name, twin);
+      if (!unfilled || pendingOn(element).has(name)) continue;
+      // A script runs only once, so one that the page was written without is not worth a request.
+      if (tag !== "script" || filled === null) fill(element, name, twin);
+      else if (element.matches(RUN_SCRIPTS)) reportBlocked(tryResolve(twin) ?? twin, "missing");
     }
   }
 }

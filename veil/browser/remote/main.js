@@ -2,4 +2,4 @@
 
 import { Screen } from "./screen.js";
 
-Object.assign(/** @type {Element} */ (document.currentScript), { Screen });
+Object.assign(/** @type {Element} */ (document.currentScript), { provides: Screen });

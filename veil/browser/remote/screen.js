@@ -1,6 +1,8 @@
 // The stub of DOM hiding: the same for every site. It draws frames, and sends back events. No code
 // of the site comes with them, so it needs no cage, and stands in the shell in a page's place.
 
+import { openSession } from "../forwarding/session.js";
+import { Problem } from "../shell/problem.js";
 import { watchKeys, watchPointers } from "./input.js";
 import { Link } from "./link.js";
 
@@ -56,7 +58,6 @@ export class Screen {
   #frames = 0;
   #host;
   #session;
-  #Problem;
 
   /** As a page's, for the tab. */
   channel = {
@@ -64,14 +65,13 @@ export class Screen {
   };
 
   /**
-   * @param {Promise<import("../forwarding/session.js").Session>} session
+   * @param {import("../shell/keys.js").Keys} keys
+   * @param {import("../shell/loader.js").Loader} loader
    * @param {import("../shell/bridge.js").Host} host
-   * @param {new (message: string) => Error} Problem the shell's, whose messages it shows
    */
-  constructor(session, host, Problem) {
+  constructor(keys, { site, options }, host) {
     this.#host = host;
-    this.#session = session;
-    this.#Problem = Problem;
+    this.#session = openSession(keys, site, options);
     for (const name of ["autocomplete", "autocapitalize", "autocorrect"]) this.#keyboard.setAttribute(name, "off");
     this.#keyboard.spellcheck = false;
     this.#element.append(this.#canvas, this.#keyboard);
@@ -178,7 +178,7 @@ export class Screen {
     document.body.dataset.state = "error";
     document.getElementById("status")?.replaceChildren();
     button.focus();
-    starting?.reject(new this.#Problem(message));
+    starting?.reject(new Problem(message));
   }
 
   #stop() {

@@ -7,7 +7,7 @@ import { noteBlocked } from "./debug.js";
 import { ask, askForFiles, askForPage, askToSave } from "./dialogs.js";
 import { extensions } from "./extensions.js";
 import { Locks } from "./locks.js";
-import { Problem, explain } from "./problem.js";
+import { explain, isProblem } from "./problem.js";
 import { askProvider } from "./providers.js";
 
 const MOST_NESTED = 8;
@@ -48,7 +48,7 @@ export class Bridge {
   /**
    * @param {MessagePort} port
    * @param {Host} host
-   * @param {import("../forwarding/loader.js").SiteLoader} loader
+   * @param {import("./site.js").SiteLoader} loader
    * @param {{bridge: Bridge, id: number, origin: string}} [parent]
    */
   constructor(port, host, loader, parent) {
@@ -72,7 +72,7 @@ export class Bridge {
       extension: (name) => extensions.get(name),
       gone: () => this.close(),
       provider: (request) => (this.#scope === loader.site ? askProvider(request) : null),
-      navigate: (destination) => this.#navigate(this.#loader.announce(destination)),
+      navigate: (destination) => this.#navigate(this.#loader.calls?.announce(destination) ?? destination),
       forward: (request) => this.#forward(request),
       record: ({ place, replace, from }) => parent || host.record(place, replace, from),
       go: (delta) => history.go(Number(delta)),
@@ -133,15 +133,15 @@ export class Bridge {
     try {
       return await (isPage ? this.#loader.loadPage(urls[0]) : this.#loader.load(urls, exact));
     } catch (error) {
-      if (error instanceof Problem) ask("Part of the page did not load", explain(error));
+      if (isProblem(error)) ask("Part of the page did not load", explain(error));
       throw error;
     }
   }
 
   /** @param {Submission & {from: string, follow: boolean}} request */
   async #forward(request) {
-    if (this.#scope !== this.#loader.site) return null;
-    const { answer, changes } = await this.#loader.fetch(request);
+    if (this.#scope !== this.#loader.site || !this.#loader.calls) return null;
+    const { answer, changes } = await this.#loader.calls.fetch(request);
     this.channel.tell("stored", changes);
     this.#tellKin("stored", changes);
     return answer;

@@ -2,7 +2,7 @@
 
 import { Problem } from "./problem.js";
 
-const NAMES = ["databases", "remote", "streams"];
+const NAMES = ["databases", "forwarding", "remote", "streams"];
 
 /** @type {Map<string, string>} */
 export const extensions = new Map();
@@ -12,16 +12,18 @@ export function keepExtensions(bodies) {
   for (const name of NAMES) if (bodies.has(name)) extensions.set(name, new TextDecoder().decode(bodies.get(name)));
 }
 
-/** @type {typeof import("../remote/screen.js").Screen | undefined} */
-let stub;
+/** @type {Record<string, any>} */
+const started = {};
 
-/** The shell's policy names this script by its hash, and lets no other run. */
-export function remoteStub() {
-  if (!stub) {
-    /** @type {any} */
-    const script = Object.assign(document.createElement("script"), { text: extensions.get("remote") });
-    stub = document.head.appendChild(script).Screen;
-  }
-  if (!stub) throw new Problem("The site has just been updated. Try again.");
-  return stub;
+/**
+ * The class that an extension of the shell itself provides. The shell's policy names these scripts
+ * by their hashes, and lets no other run.
+ * @param {"forwarding" | "remote"} name
+ */
+export function providedBy(name) {
+  /** @type {any} */
+  const script = Object.assign(document.createElement("script"), { text: extensions.get(name) ?? "" });
+  started[name] ??= document.head.appendChild(script).provides;
+  if (!started[name]) throw new Problem("The site has just been updated. Try again.");
+  return started[name];
 }

@@ -18,6 +18,7 @@ const RECORD_PURPOSE = utf8("hushkit veil 1 user key");
  * @property {CryptoKey} response
  * @property {CryptoKey} storage
  * @property {CryptoKey} storageName
+ * @property {string} server its public key
  * @property {string} wrapped the name and response keys, readable by the server alone
  * @property {string | null} record what rests on disk; null for a key that is in memory only
  */
@@ -113,6 +114,7 @@ async function derive(user, record) {
     response: await aesKey(response),
     storage: await aesKey(storage),
     storageName: await macKey(storageName),
+    server: SETTINGS.serverKey,
     wrapped: toBase64url(wrapped),
     record,
   };

@@ -2,7 +2,7 @@
 
 import { toBase64 } from "../shared/base64.js";
 import { fromHex, hpkeSeal, paddedJson, utf8 } from "./crypto.js";
-import { exchange } from "./loader.js";
+import { exchange } from "./exchange.js";
 import { Problem } from "./problem.js";
 
 const LEAST_BYTES = 4096;

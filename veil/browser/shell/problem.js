@@ -1,9 +1,12 @@
 /** A failure whose message is written for the visitor. */
 export class Problem extends Error {}
 
+/** By its name, since each extension has a copy of the class. @type {(error: any) => error is Problem} */
+export const isProblem = (error) => error?.constructor.name === "Problem";
+
 /** @param {unknown} error */
 export function explain(error) {
-  return error instanceof Problem ? error.message : fill("Veil failed in this browser ({}).", error);
+  return isProblem(error) ? error.message : fill("Veil failed in this browser ({}).", error);
 }
 
 export const UNREACHABLE = "Veil's server cannot be reached. Check the connection and try again.";

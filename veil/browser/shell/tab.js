@@ -1,15 +1,14 @@
 // One unlocked session: its pages and their history. The browser's own history gets only integers,
 // whose meaning is in this object and ends with it.
 
-import { SiteLoader } from "../forwarding/loader.js";
-import { openSession } from "../forwarding/session.js";
 import { touch } from "../shared/heap.js";
 import { Bridge, canShow, fileName } from "./bridge.js";
 import { ask, askToLeave, askToSave, dismissDialogs } from "./dialogs.js";
-import { remoteStub } from "./extensions.js";
+import { providedBy } from "./extensions.js";
 import { exercise } from "./keys.js";
 import { postLetter } from "./mail.js";
 import { Problem, explain, fill } from "./problem.js";
+import { SiteLoader } from "./site.js";
 import { Vault } from "./vault.js";
 
 /**
@@ -71,7 +70,7 @@ export class Tab {
       this.#bridge.visit(asked + url.hash);
       return this.#view.resume();
     }
-    this.#view.loading(loader.isSending);
+    this.#view.loading(!!loader.calls?.isSending);
     const ready = this.#view.ready();
     const loading = loader.loadPage(asked, fromOutside).then(async (resources) => (loader.isRemote || (await ready), resources));
     const resources = await loading.catch((error) => {
@@ -85,7 +84,7 @@ export class Tab {
     if (new URL(page.url).hostname !== site || !canShow(page)) {
       this.#view.settled();
       if (this.leadsOut(new URL(page.url), loader)) return;
-      const [file] = loader.options.downloads && !loader.forwards ? await loader.load([asked], true) : [page];
+      const [file] = loader.options.downloads && !loader.calls ? await loader.load([asked], true) : [page];
       askToSave(page.name ?? fileName(page.url), file.bytes.slice(), !!loader.options.downloads);
       return;
     }
@@ -98,7 +97,7 @@ export class Tab {
     const address = page.url.includes("#") ? page.url : page.url + url.hash;
     const entry = typeof how === "object" ? how : { url: address, document: {} };
     // A dynamic site may redirect where it did not before.
-    if (loader.forwards) entry.url = address;
+    if (loader.calls) entry.url = address;
     this.#enter(entry, typeof how === "object" ? null : how);
     await this.#show(entry, loader, resources);
   }
@@ -107,11 +106,13 @@ export class Tab {
   async #show({ url, state, scroll, fields }, loader, resources, answers) {
     const { port1, port2 } = new MessageChannel();
     this.#shown = resources;
-    this.#bridge = loader.isRemote
-      ? new (remoteStub())(openSession(this.keys, loader.site, loader.options), this.#host(), Problem)
+    /** @type {Bridge | import("../remote/screen.js").Screen} */
+    const bridge = loader.isRemote
+      ? new (providedBy("remote"))(this.keys, loader, this.#host())
       : new Bridge(port1, this.#host(), loader);
+    this.#bridge = bridge;
     this.#view.show(loader.isRemote ? null : port2);
-    await this.#bridge.start({ url, state, scroll, fields, answers }, resources);
+    await bridge.start({ url, state, scroll, fields, answers }, resources);
   }
 
   /**

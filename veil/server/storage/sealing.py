@@ -14,7 +14,7 @@ from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 from hushkit.common.errors import UsageError
 from hushkit.common.host.files import read_limited
-from hushkit.veil.formats.blinding import padded_size
+from hushkit.veil.formats.layouts import padded_size
 
 FORMAT = 1
 _HEAD_BYTES = 33

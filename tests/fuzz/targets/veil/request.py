@@ -3,16 +3,18 @@
 import asyncio
 import hashlib
 import json
+from types import SimpleNamespace
 
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 from hushkit.common.errors import PeerError
-from hushkit.veil.formats.blinding import VisitorKeys, padded_size
+from hushkit.veil.formats.blinding import VisitorKeys
+from hushkit.veil.formats.layouts import padded_size
 from hushkit.veil.formats.visits import Post, decode_request
 from hushkit.veil.server.catalog import PublishedSite
 from hushkit.veil.server.pools import Variant
-from hushkit.veil.server.visitors import Visitors
+from hushkit.veil.server.replies import Replies
 from tests.fuzz.targets.veil.order import NAME, ROOT, A
 
 SERVER_KEY = X25519PrivateKey.generate()
@@ -29,12 +31,22 @@ class OneSite:
     async def take(self, _name, wanted):
         return [Variant(hashlib.sha256(b"x").hexdigest(), b"x") for _ in wanted]
 
+    async def prepare(self, _name, _wanted):
+        return SimpleNamespace(original=Variant("", b'<a href="b"><a href="//[">'))
+
+    def next_size(self, _name, _wanted):
+        return 1
+
+    def prepare_later(self, _name, wanted):
+        assert not wanted
+
 
 def seeds():
     urls = [f"https://{NAME}/", f"http://{NAME}:80/%62?q=\xe9#f", "https://[::1]/old"]
     for request in (
         {"type": "load", "site": NAME, "urls": urls, "held": [A[:16]], "cache": True},
         {"type": "load", "site": NAME, "urls": [f"https://{NAME}/loop"], "exact": True},
+        {"type": "load", "site": NAME, "urls": urls, "page": True, "compact": True, "spares": True},
         {"type": "fetch", "site": NAME, "id": A, "exact": False, "decoy": 0},
         {"type": "directory"},
     ):
@@ -58,10 +70,9 @@ def check(data):
         return
     if isinstance(wish, Post):
         return
-    visitors = Visitors(SERVER_KEY, OneSite(), OneSite(), None, "standard")
-    size, pieces, *_ = asyncio.run(visitors._respond(KEYS, blinded, wish, SITE))
-    sealed = b"".join(pieces)
-    assert len(sealed) == size
+    layout = asyncio.run(Replies(OneSite(), OneSite(), "standard").answer(wish, SITE, blinded))[0]
+    sealed = b"".join(KEYS.seal_in_pieces(blinded, layout))
+    assert len(sealed) == layout.size
     if getattr(wish, "compact", False):
         return
     plain = CIPHER.decrypt(sealed[:12], sealed[12:], blinded)

@@ -1,7 +1,7 @@
-// A loader for any site. It learns from the root that a site is dynamic, and then sends calls.
+// The shell's calls to a dynamic site.
 
 import { seal, utf8 } from "../shell/crypto.js";
-import { Loader, open } from "../shell/loader.js";
+import { open } from "../shell/exchange.js";
 import { Problem, UNREACHABLE, fill } from "../shell/problem.js";
 import { cookiesToSend, keepCookies } from "./cookies.js";
 import { openSession } from "./session.js";
@@ -37,8 +37,9 @@ function padded(header, body) {
   return plain;
 }
 
-export class SiteLoader extends Loader {
+export class Calls {
   #keys;
+  #loader;
   #vault;
   /** @type {Promise<import("./session.js").Session> | null} */
   #session = null;
@@ -48,32 +49,18 @@ export class SiteLoader extends Loader {
 
   /**
    * @param {import("../shell/keys.js").Keys} keys
-   * @param {string} site
+   * @param {import("../shell/site.js").SiteLoader} loader
    * @param {import("../shell/vault.js").Vault | null} vault null to send and keep no cookies
    */
-  constructor(keys, site, vault) {
-    super(keys, site);
+  constructor(keys, loader, vault) {
     this.#keys = keys;
+    this.#loader = loader;
     this.#vault = vault;
-  }
-
-  get isRemote() {
-    return this.options.live?.mode === "remote";
+    this.site = loader.site;
   }
 
   get isSending() {
     return !!this.#submission;
-  }
-
-  get forwards() {
-    return !!this.options.live && !this.isRemote;
-  }
-
-  /** For a frame that is not the site's own, which must neither read nor post as the visitor. */
-  anonymous() {
-    if (!this.forwards) return this;
-    const { options, objects } = this;
-    return Object.assign(new SiteLoader(this.#keys, this.site, null), { options, objects });
   }
 
   /**
@@ -83,7 +70,7 @@ export class SiteLoader extends Loader {
    */
   announce(destination) {
     const { url, target, method, form, from } = destination;
-    if (!this.forwards || !this.#vault || new URL(url).origin !== `https://${this.site}`) return destination;
+    if (!this.#vault || new URL(url).origin !== `https://${this.site}`) return destination;
     this.#referrer = from ?? "";
     this.#submission = method && form ? { ...form, method, url: url.split("#")[0] } : null;
     return this.#submission ? { url, target } : destination;
@@ -97,11 +84,6 @@ export class SiteLoader extends Loader {
   async loadPage(url, fromOutside = false) {
     const [submission, referrer] = [this.#submission, this.#referrer];
     this.#submission = null;
-    if (!this.forwards) {
-      const resources = await super.load([url], false, true);
-      if (this.isRemote) return [{ asked: url, url, type: "text/html", refs: [], bytes: utf8("") }];
-      if (!this.forwards) return resources;
-    }
     const form = submission?.url === url.split("#")[0] ? submission : null;
     const headers = [["accept", ACCEPT_PAGE], ...(form?.headers ?? [])];
     const call = { kind: "page", urls: [url], method: form?.method, headers, referrer };
@@ -116,7 +98,6 @@ export class SiteLoader extends Loader {
    * @param {boolean} [exact]
    */
   async load(urls, exact = false) {
-    if (!this.forwards) return super.load(urls, exact);
     const referrer = `https://${this.site}/`;
     return (await this.#call({ kind: exact ? "exact" : "parts", urls, referrer })).resources;
   }
@@ -135,7 +116,7 @@ export class SiteLoader extends Loader {
   async #call(call, body = utf8(""), fromOutside = false) {
     if (body.length > MAX_UPLOAD_BYTES) throw new Problem("Veil can send at most 32 MiB at once. Nothing was sent.");
     const exact = call.kind === "exact" || call.kind === "fetch";
-    const { known, held } = this.holdings(exact);
+    const { known, held } = this.#loader.holdings(exact);
     const about = [["accept-language", navigator.languages.join(",")], ["user-agent", navigator.userAgent]];
     const headers = [...about, ...(call.headers ?? [])];
     const cookies = this.#vault ? await cookiesToSend(this.#vault, this.site, fromOutside) : [];
@@ -145,7 +126,7 @@ export class SiteLoader extends Loader {
     // A locked tab has no scopes, and a late reply must not give it any.
     const changes = this.#vault?.scopes.size ? keepCookies(this.#vault, this.site, header.cookies) : [];
     if (header.failure) throw new Problem(FAILURES[header.failure] + (header.failure === "unreachable" ? doubt : ""));
-    return { resources: this.assemble(header.resources, bodies, known, exact), head: header.head, changes };
+    return { resources: this.#loader.assemble(header.resources, new Map([...known, ...bodies]), exact), head: header.head, changes };
   }
 
   /**
@@ -154,7 +135,7 @@ export class SiteLoader extends Loader {
    * @returns {ReturnType<typeof open>}
    */
   async #exchange(plain, doubt, again = true) {
-    const session = await (this.#session ??= openSession(this.#keys, this.site, this.options));
+    const session = await (this.#session ??= openSession(this.#keys, this.site, this.#loader.options));
     const sealed = await seal(session.request, plain);
     const { key, name, session: wrapped } = session.greeting;
     const headers = { "Veil-Key": key, "Veil-Name": name, "Veil-Session": wrapped };
@@ -171,10 +152,10 @@ export class SiteLoader extends Loader {
       throw new Problem((FAILURES[response.status] ?? refusal) + (response.status === 502 ? doubt : ""));
     }
     // A gateway has a new key each time it starts.
-    const { mode } = this.options.live ?? {};
-    await super.load([]);
+    const { mode } = this.#loader.options.live ?? {};
+    await this.#loader.refresh();
     this.#session = null;
-    if (this.options.live?.mode !== mode) throw new Problem("The site has just been updated. Try again.");
+    if (this.#loader.options.live?.mode !== mode) throw new Problem("The site has just been updated. Try again.");
     return this.#exchange(plain, doubt, false);
   }
 }
