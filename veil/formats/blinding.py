@@ -20,10 +20,17 @@ from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 from hushkit.common.errors import PeerError
-from hushkit.veil.formats.layouts import NONCE_BYTES, Layout, framed, simple
+from hushkit.veil.formats.layouts import (
+    NONCE_BYTES,
+    OVERHEAD,
+    Joined,
+    Layout,
+    framed,
+    joined,
+    simple,
+)
 
 KEY_HEADER = "Veil-Key"
-LARGEST_WHOLE = 129 << 10
 SUITE = hpke.Suite(hpke.KEM.X25519, hpke.KDF.HKDF_SHA256, hpke.AEAD.AES_256_GCM)
 _WRAP_INFO = b"hushkit veil 1 keys"
 _PIECE_BYTES = 64 << 10
@@ -69,16 +76,20 @@ class VisitorKeys:
         except (InvalidTag, ValueError):
             raise PeerError("the name was not blinded with this key") from None
 
-    def seal(self, blinded: bytes, header: bytes, bodies: Sequence[bytes] = ()) -> bytes:
-        return self.seal_whole(blinded, simple(framed(header, bodies)))
+    def seal(self, blinded: bytes, header: bytes, bodies: Sequence[bytes] = ()) -> bytearray:
+        return self.seal_at_once(blinded, joined(simple(framed(header, bodies))))
 
-    def seal_whole(self, blinded: bytes, layout: Layout) -> bytes:
-        sealed, nonces = [], os.urandom(NONCE_BYTES * len(layout.messages))
-        for label, parts, zeros in layout.messages:
+    def seal_at_once(self, blinded: bytes, layout: Joined, before: bytes = b"") -> bytearray:
+        """`before` is put in front as it is, which saves a copy."""
+        sealed, at = bytearray(len(before) + layout.size), len(before)
+        view, nonces = memoryview(sealed), os.urandom(NONCE_BYTES * len(layout.messages))
+        view[:at] = before
+        for label, plain in layout.messages:
             nonce, nonces = nonces[:NONCE_BYTES], nonces[NONCE_BYTES:]
-            plain = b"".join([*[part[:] for part in parts], bytes(zeros)])
-            sealed += (nonce, self._responses.encrypt(nonce, plain, label + blinded))
-        return b"".join(sealed)
+            start, end = at + NONCE_BYTES, at + len(plain) + OVERHEAD
+            view[at:start], at = nonce, end
+            self._responses.encrypt_into(nonce, plain, label + blinded, view[start:end])
+        return sealed
 
     def seal_in_pieces(self, blinded: bytes, layout: Layout) -> Iterator[bytes]:
         """The same bytes, made as they are taken."""

@@ -39,6 +39,21 @@ class Layout(NamedTuple):
     """Once it is encrypted."""
 
 
+class Joined(NamedTuple):
+    """A layout with each message as its label and its plaintext, in memory."""
+
+    messages: list[tuple[bytes, bytes]]
+    size: int
+
+
+def joined(layout: Layout) -> Joined:
+    messages = [
+        (label, b"".join([*(part[:] for part in parts), bytes(zeros)]))
+        for label, parts, zeros in layout.messages
+    ]
+    return Joined(messages, layout.size)
+
+
 def padded_size(size: int) -> int:
     """Round up to one of four steps between powers of two, which costs under a quarter."""
     if size <= MIN_RESPONSE_BYTES:

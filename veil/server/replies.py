@@ -10,7 +10,7 @@ from hushkit.common.storage.bucket import StoreError
 from hushkit.veil.browser.languages import choose_language
 from hushkit.veil.formats import layouts
 from hushkit.veil.formats.blinding import deflate, is_compressible
-from hushkit.veil.formats.layouts import Body, Layout
+from hushkit.veil.formats.layouts import Body, Joined, Layout
 from hushkit.veil.formats.root import CSS, HTML, PLAYLIST, SCRIPT
 from hushkit.veil.formats.visits import HELD_PREFIX, Fetch, Header, ListSites, Load, Part, Resource
 from hushkit.veil.mutation.process import MUTABLE_TYPES
@@ -22,6 +22,7 @@ from hushkit.veil.server.spares import MOST_SPARES, linked_urls
 
 BUNDLE_BYTES = 16 << 20
 _PREPARED_OBJECTS = 64
+_LARGEST_JOINED = 129 << 10
 _LARGEST_PLAIN_HEADER = 1024
 _MOST_SPARE_BYTES = 256 << 10
 _MOST_SPARE_OBJECTS = 64
@@ -35,7 +36,8 @@ _Objects = dict[str, Variant]
 
 
 class Reply(NamedTuple):
-    layout: Layout
+    layout: Layout | Joined
+    """Joined if it is small enough to be encrypted and sent at once."""
     held: int
     """Its bytes in memory."""
     is_cacheable: bool = False
@@ -57,6 +59,8 @@ def _content(header: Header, objects: _Objects, *, compress: bool = False) -> li
 
 
 def _reply(layout: Layout, *, is_cacheable: bool = False) -> Reply:
+    if layout.size <= _LARGEST_JOINED:
+        return Reply(layouts.joined(layout), layout.size, is_cacheable)
     parts = (part for message in layout.messages for part in message.parts)
     return Reply(layout, sum(len(part) for part in parts if isinstance(part, bytes)), is_cacheable)
 

@@ -18,12 +18,12 @@ async def receive(request: web.Request, limit: int, seconds: float) -> bytes:
     # All that comes here is encrypted or signed as it is, and inflating it has no bound.
     if "Content-Encoding" in request.headers:
         raise PeerError("the message may not be compressed")
-    if (request.content_length or 0) > limit:
-        raise PeerError("the message is too large")
     stream = request.content
     try:
-        if stream.is_eof() and request.content_length:
+        if stream.is_eof() and 0 < stream.total_bytes <= limit:
             return stream.read_nowait()
+        if (request.content_length or 0) > limit:
+            raise PeerError("the message is too large")
         received = bytearray()
         async with asyncio.timeout(seconds):
             while chunk := await asyncio.wait_for(stream.readany(), SECONDS_OF_SILENCE):
@@ -35,6 +35,28 @@ async def receive(request: web.Request, limit: int, seconds: float) -> bytes:
     except (OSError, HttpProcessingError, web.RequestPayloadError):
         raise PeerError("the message was cut short") from None
     return bytes(received)
+
+
+class Prepared(web.StreamResponse):
+    """A small answer for a kept-alive HTTP/1.1 connection, written with its head in one piece.
+
+    aiohttp takes longer to put a head together than Veil does to encrypt a page.
+    """
+
+    def __init__(self, request: web.Request, whole: bytearray) -> None:
+        super().__init__()
+        self._writer, self._whole = request.writer, whole
+
+    @property
+    def keep_alive(self) -> bool:
+        return True
+
+    async def prepare(self, request: web.BaseRequest) -> None:
+        pass
+
+    async def write_eof(self, data: bytes = b"") -> None:
+        whole, self._whole = self._whole, bytearray()
+        await self._writer.write_eof(whole)  # type: ignore[arg-type]
 
 
 async def send(

@@ -3,12 +3,13 @@
 from collections import defaultdict
 from functools import lru_cache
 
-from aiohttp import web
+from aiohttp import HttpVersion11, web
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 
 from hushkit.common.errors import PeerError
 from hushkit.common.storage.bucket import StoreError
-from hushkit.veil.formats.blinding import KEY_HEADER, LARGEST_WHOLE, VisitorKeys, from_base64url
+from hushkit.veil.formats.blinding import KEY_HEADER, VisitorKeys, from_base64url
+from hushkit.veil.formats.layouts import Joined
 from hushkit.veil.formats.visits import (
     MAX_REQUEST_BYTES,
     Header,
@@ -22,13 +23,16 @@ from hushkit.veil.server.catalog import Catalog, PublishedSite
 from hushkit.veil.server.mailboxes import Mailboxes
 from hushkit.veil.server.pools import Pools
 from hushkit.veil.server.replies import Replies, Reply, bare
-from hushkit.veil.server.transfers import receive, send
+from hushkit.veil.server.transfers import Prepared, receive, send
 
 _SECONDS_TO_ASK = 60
-_MOST_SHARED_REPLIES = 64
+_MOST_SHARED_REPLIES = 16
 _LARGEST_SHARED_REQUEST = 8 << 10
 _UNCACHED = {"Cache-Control": "no-store", "Content-Type": "application/octet-stream"}
 _CACHED = _UNCACHED | {"Cache-Control": "private, max-age=31536000, immutable"}
+_UNCACHED_HEAD = b"HTTP/1.1 200 OK\r\n%bContent-Length: %%d\r\n\r\n" % b"".join(
+    f"{name}: {value}\r\n".encode() for name, value in _UNCACHED.items()
+)
 
 
 class Visitors:
@@ -71,9 +75,12 @@ class Visitors:
             count[0] += 1
             count[1] += layout.size
         headers = _CACHED if is_cacheable else _UNCACHED
-        if layout.size <= LARGEST_WHOLE:
-            return web.Response(body=keys.seal_whole(blinded, layout), headers=headers)
-        return await send(request, layout.size, keys.seal_in_pieces(blinded, layout), headers, held)
+        if not isinstance(layout, Joined):
+            pieces = keys.seal_in_pieces(blinded, layout)
+            return await send(request, layout.size, pieces, headers, held)
+        if in_url or is_cacheable or request.version != HttpVersion11 or not request.keep_alive:
+            return web.Response(body=keys.seal_at_once(blinded, layout), headers=headers)
+        return Prepared(request, keys.seal_at_once(blinded, layout, _UNCACHED_HEAD % layout.size))
 
     async def _answer(
         self,

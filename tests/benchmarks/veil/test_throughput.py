@@ -18,6 +18,7 @@ CONNECTIONS = 16
 SECONDS = 0.4
 ROUNDS = 3
 SERVERS = ("Veil", "aiohttp, static files", "aiohttp, from memory", "nginx")
+PAGE = "_static/page.html"
 FILES = ["_static/pygments.css", "_static/searchtools.js", "_static/jquery.js"]
 
 
@@ -62,7 +63,8 @@ def test_throughput(bench, tmp_path):
     panel = figure.panel("object", "requests a second", log_y=True)
     panel.quote("Veil", "against its plain baseline", "about 70% lower", source="§2.7.2")
     files = {name: (installed("python-docs") / name).read_bytes() for name in FILES}
-    folder = write_site(tmp_path / "site", {"index.html": "<p>", **files})
+    page = (installed("python-docs") / "library/heapq.html").read_bytes()
+    folder = write_site(tmp_path / "site", {PAGE: page, **files})
     site = veil.compile_site(folder, name="a.example")
     with (
         veil.preview(site) as blinding,
@@ -72,7 +74,7 @@ def test_throughput(bench, tmp_path):
         visitor = Visitor(blinding)
         for name, content in files.items():
             assert visitor.page("a.example", f"/{name}")[0]["parts"]
-            post = visitor.post(visitor.page_request("a.example", f"/{name}"))
+            post = visitor.post(visitor.page_request("a.example", f"/{name}", page=False))
             get = f"GET /{name} HTTP/1.1\r\nHost: a\r\n\r\n".encode()
             runs = [
                 (blinding, post),
@@ -91,3 +93,12 @@ def test_throughput(bench, tmp_path):
                 label, 100 * ours / stack, "% of aiohttp", at_least=70, quoted="30", **rates
             )
             bench.record(f"{label}.memory", ours / memory, "of aiohttp", at_least=0.7, **rates)
+        # The dearest of the usual requests, against aiohttp sending that page alone.
+        post = visitor.post(visitor.page_request("a.example", f"/{PAGE}"))
+        get = f"GET /memory/{PAGE} HTTP/1.1\r\nHost: a\r\n\r\n".encode()
+        assert visitor.page("a.example", f"/{PAGE}")[0]["parts"]
+        runs = [(blinding, post), (plain, get)]
+        rounds = [[requests_a_second(*run) for run in runs] for _ in range(ROUNDS)]
+        ours, memory = map(statistics.median, zip(*rounds, strict=True))
+        rates = {"veil": round(ours), "aiohttp_from_memory": round(memory)}
+        bench.record("veil.server.first_page", ours / memory, "of aiohttp", **rates)

@@ -39,7 +39,7 @@ class Channel:
         async with self._in_order:
             number = str(next(self._numbers)).encode()
             sealed = self._keys.seal(number, msgspec.json.encode(message), [body])
-            await self._socket.send_bytes(sealed)
+            await self._socket.send_bytes(bytes(sealed))
 
     async def events(self) -> AsyncIterator[Event]:
         for number in itertools.count():

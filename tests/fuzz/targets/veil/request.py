@@ -71,7 +71,7 @@ def check(data):
     if isinstance(wish, Post):
         return
     layout = asyncio.run(Replies(OneSite(), OneSite(), "standard").answer(wish, SITE, blinded))[0]
-    sealed = b"".join(KEYS.seal_in_pieces(blinded, layout))
+    sealed = bytes(KEYS.seal_at_once(blinded, layout))
     assert len(sealed) == layout.size
     if getattr(wish, "compact", False):
         return
