@@ -1,3 +1,5 @@
+import json
+
 import esprima
 import pytest
 from bs4 import BeautifulSoup
@@ -165,6 +167,28 @@ def test_private_files_stay_at_home(tmp_path):
     page = "<script src=used.js></script><img src=../outside/unused.txt><a href=unused.txt>"
     site = build(folder, {"index.html": page})
     assert site._root.entries.keys() == {"/index.html", "/used.js", "/publisher.key.pub"}
+
+
+def test_a_private_key_is_found_anywhere_in_a_file(tmp_path):
+    def pem(label, headers=""):
+        return f"-----BEGIN {label}-----\n{headers}{'MIIE' * 16}\n-----END {label}-----\n"
+
+    secret = {
+        "chain.pem": pem("CERTIFICATE") + pem("PRIVATE KEY"),
+        "export.pem": "Bag Attributes\r\n" * 9 + pem("RSA PRIVATE KEY").replace("\n", "\r\n"),
+        "curve": pem("EC PARAMETERS") + pem("EC PRIVATE KEY"),
+        "locked.key": pem("RSA PRIVATE KEY", "Proc-Type: 4,ENCRYPTED\nDEK-Info: AES,00\n\n"),
+        "ring.asc": pem("PGP PRIVATE KEY BLOCK", "\n"),
+        "account.json": json.dumps({"private_key": pem("PRIVATE KEY")}),
+    }
+    public = {
+        "certificate.pem": pem("CERTIFICATE"),
+        "manual.html": f"<pre>{pem('PRIVATE KEY')}",
+        "notes.txt": "A key starts with -----BEGIN PRIVATE KEY----- and must stay at home.",
+    }
+    site = build(tmp_path, secret | public)
+    assert site._root.entries.keys() == {f"/{name}" for name in (*public, "index.html")}
+    assert {finding.file for finding in site.findings if finding.kind == "skipped"} == {*secret}
 
 
 def test_bad_input_is_explained(tmp_path):

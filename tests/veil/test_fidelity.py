@@ -59,6 +59,29 @@ CHECKS = {
         const images = [a, b, c, made];
         setInterval(() => images.every((i) => i.naturalWidth) &&
           (window.result = images.map((i) => [i.currentSrc, i.naturalWidth])), 20)</script>""",
+    "measured-at-load": """<img id=a srcset="m.png?d 1x, l.png?d 1x 1x, s.png?d 1x">
+        <picture><source srcset="l.png?d 0w"><img id=b src=s.png?e></picture>
+        <script>onload = () => window.result = [a.naturalWidth, b.naturalWidth]</script>""",
+    "reflection": """<script>const failure = (act) => { try { act() } catch (e) { return e.name } };
+        const link = (href) => Object.assign(document.createElement("a"), {href});
+        const parsed = new DOMParser().parseFromString("", "text/html"), sent = new XMLHttpRequest;
+        sent.open("GET", "a.css"); sent.send();
+        Object.defineProperty(sessionStorage, "defined", {value: 1});
+        document.cookie = ""; document.cookie = "seen=1";
+        const seen = [parsed.URL, link("http://a:b/").protocol, link("data:,a").protocol,
+          failure(() => sent.send()), failure(() => location.assign("//")),
+          failure(() => localStorage.getItem()), sessionStorage.getItem("defined"), document.cookie,
+          new StorageEvent("storage", {storageArea: localStorage}).storageArea === localStorage];
+        document.cookie = "seen=; max-age=0";
+        const base = Object.assign(document.createElement("base"), {href: "app/"});
+        document.head.append(base);
+        window.result = [...seen, base.href, link("deep").href]</script>""",
+    "ended-transaction": """<script src=notes.js></script><script>connect().then((db) => {
+        const store = db.transaction("notes").objectStore("notes");
+        const spin = () => window.result ? db.close() : store.count().onsuccess = spin;
+        spin();
+        setTimeout(() => { try { store.count(); window.result = "active" }
+          catch (error) { window.result = error.name } }) })</script>""",
     "late-code": """<script>const name = "loc" + "ation", w = window, local = 1;
         const script = document.createElement("script");
         script.text = "var added = location.pathname; let kept = 'location.href'";

@@ -99,6 +99,10 @@ def test_a_mailbox_takes_no_flood_and_none_is_open_unasked(server, tmp_path):
     server.publish(OTHER, tmp_path, inbox=True)
     assert sum(post() for _ in range(30)) == mailboxes.MESSAGES_A_MINUTE
     assert {m.page for m in veil.inbox(OTHER, key=server.keys[OTHER], server=server.url)} == {None}
+    flags = ["--name", OTHER, "--key", server.keys[OTHER], "--server", server.url]
+    kept = run_hushkit("veil", "inbox", *flags, "--delete", "--old-key", server.keys[NAME])
+    assert "deleted 0 messages" in kept.stderr
+    assert "deleted 20" in run_hushkit("veil", "inbox", *flags, "--delete-unreadable").stderr
 
 
 async def test_one_address_cannot_use_up_a_mailbox(monkeypatch):

@@ -225,6 +225,16 @@ def test_a_telling_server_name_is_warned_of(host, warned):
     assert bool(naming_warnings(f"https://{host}", "www.help-line.org")) == warned
 
 
+@pytest.mark.parametrize("host", ["harbour.invalid", "Veil.Harbour.invalid.:8443"])
+def test_a_server_under_the_sites_own_name_is_refused_before_it_is_asked(tmp_path, host):
+    site = veil.compile_site(numbered_site(tmp_path, 1), name="www.harbour.invalid")
+    account = {"key": tmp_path / "absent.key", "server": f"https://{host}"}
+    with pytest.raises(hushkit.UsageError, match="each visitor's history"):
+        veil.publish(site, **account)
+    with pytest.raises(hushkit.Error, match=r"absent\.key"):
+        veil.publish(site, **account, allow_telling_server=True)
+
+
 def test_tls_and_replacing_a_publishers_key(tmp_path):
     certificate, secret = tmp_path / "tls.pem", tmp_path / "tls.key"
     Identity.self_signed("veil").save(certificate, secret)

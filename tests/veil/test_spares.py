@@ -21,9 +21,7 @@ SITE = {
     "old.js": os.urandom(100_000).hex(),
     "data.json": "1",
 }
-REQUESTS = (
-    "return performance.getEntries().filter((e) => /v1.b/.test(e.name)).length"
-)
+REQUESTS = "return performance.getEntries().filter((e) => /v1.b/.test(e.name)).length"
 
 
 @pytest.fixture(scope="module")

@@ -12,6 +12,7 @@ from hushkit.common.console.flags import (
 )
 from hushkit.common.net.tls import ServerTls
 from hushkit.veil.cli.flags import (
+    AllowTellingServer,
     Description,
     Downloads,
     ExitLink,
@@ -39,6 +40,7 @@ def forward(
     downloads: Downloads = False,
     description: Description = None,
     exit_link: ExitLink = None,
+    allow_telling_server: AllowTellingServer = False,
     tls_ca: TlsCaFlag = None,
 ) -> None:
     """Have the blinding server forward visitors to an app, and compile what it answers."""
@@ -54,7 +56,9 @@ def forward(
         description=description,
         exit_links=exit_link or (),
     )
-    Registration(key, server, tls_ca).publish(DynamicSite(origin, plan).site())
+    Registration(key, server, tls_ca, allow_telling_server).publish(
+        DynamicSite(origin, plan).site()
+    )
 
 
 def gateway(
@@ -69,6 +73,7 @@ def gateway(
     downloads: Downloads = False,
     description: Description = None,
     exit_link: ExitLink = None,
+    allow_telling_server: AllowTellingServer = False,
     tls_cert: TlsCertFlag = None,
     tls_key: TlsKeyFlag = None,
     tls_ca: TlsCaFlag = None,
@@ -88,7 +93,14 @@ def gateway(
         tls_ca=tls_ca,
     )
     tls = ServerTls.from_flags(tls_cert, tls_key)
-    run_service(origin, plan, Registration(key, server, tls_ca), listen, tls, public_url)
+    run_service(
+        origin,
+        plan,
+        Registration(key, server, tls_ca, allow_telling_server),
+        listen,
+        tls,
+        public_url,
+    )
 
 
 def remote(
@@ -106,6 +118,7 @@ def remote(
     ] = 300,
     description: Description = None,
     exit_link: ExitLink = None,
+    allow_telling_server: AllowTellingServer = False,
     tls_cert: TlsCertFlag = None,
     tls_key: TlsKeyFlag = None,
     tls_ca: TlsCaFlag = None,
@@ -126,4 +139,11 @@ def remote(
         idle_seconds=idle,
     )
     tls = ServerTls.from_flags(tls_cert, tls_key)
-    run_service(source, plan, Registration(key, server, tls_ca), listen, tls, public_url)
+    run_service(
+        source,
+        plan,
+        Registration(key, server, tls_ca, allow_telling_server),
+        listen,
+        tls,
+        public_url,
+    )

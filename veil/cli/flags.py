@@ -61,6 +61,10 @@ RunScripts = Annotated[
 ]
 Cache = Annotated[bool, typer.Option("--cache", help="Let browsers cache encrypted files.")]
 Downloads = Annotated[bool, typer.Option("--downloads", help="Let visitors save files.")]
+AllowTellingServer = Annotated[
+    bool,
+    typer.Option("--allow-telling-server", help="Use a server whose host name is the site's own."),
+]
 Description = Annotated[
     str | None,
     typer.Option("--description", metavar="TEXT", help="List the site in the server's directory."),

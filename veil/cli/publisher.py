@@ -20,6 +20,7 @@ from hushkit.common.console.sizes import format_size
 from hushkit.common.errors import UsageError
 from hushkit.common.host.files import private_directory, write_atomically
 from hushkit.veil.cli.flags import (
+    AllowTellingServer,
     Cache,
     Description,
     Downloads,
@@ -64,13 +65,17 @@ def publish(
         bool, typer.Option("--inbox", help="Send forms to `hushkit veil inbox`.")
     ] = False,
     run_scripts: RunScripts = True,
+    allow_telling_server: AllowTellingServer = False,
     tls_ca: TlsCaFlag = None,
     format: FormatFlag = Format.TABLE,
 ) -> None:
     """Compile a site, upload what has changed, and list what could not be blinded."""
+    from hushkit.veil.publisher.client import refuse_telling_server
     from hushkit.veil.publisher.crawl import compile_whole
 
     # A wrong key or server should show before a long crawl, not after it.
+    if not allow_telling_server:
+        refuse_telling_server(server, name)
     veil.usage(name, key=key, server=server, tls_ca=tls_ca)
     site = compile_whole(
         source,
@@ -86,7 +91,9 @@ def publish(
         description=description,
         exit_links=exit_link or (),
     )
-    done = veil.publish(site, key=key, server=server, tls_ca=tls_ca)
+    done = veil.publish(
+        site, key=key, server=server, tls_ca=tls_ca, allow_telling_server=allow_telling_server
+    )
     if format is Format.JSON:
         findings = [finding._asdict() for finding in site.findings]
         print_json({"format": 1, **msgspec.to_builtins(done), "findings": findings})
@@ -120,6 +127,9 @@ def inbox(
         Path | None, typer.Option(metavar="DIR", help="Save attachments here.")
     ] = None,
     delete: Annotated[bool, typer.Option("--delete", help="Then delete what was shown.")] = False,
+    delete_unreadable: Annotated[
+        bool, typer.Option("--delete-unreadable", help="Delete the messages that no key opens.")
+    ] = False,
     old_key: Annotated[
         list[str] | None, repeatable("--old-key", "FILE", "A key that was replaced.")
     ] = None,
@@ -142,16 +152,17 @@ def inbox(
         rows += [(message.id, message.received, message.page, *field) for field in fields]
     print_rows(("message", "received", "page", "field", "value"), rows, format)
     sys.stdout.flush()
-    if unreadable := sum(message.page is None for message in messages):
-        warn(f"{counted(unreadable, 'message')} did not open; after a new key, pass --old-key")
+    unreadable = [message.id for message in messages if message.page is None]
+    if unreadable and not delete_unreadable:
+        advice = "after a new key, pass --old-key; for junk, --delete-unreadable"
+        warn(f"{counted(len(unreadable), 'message')} did not open; {advice}")
     if not files and any(message.files for message in messages):
         warn("messages with attachments stay on the server until --files DIR has saved them")
-    if delete:
-        shown = [
-            m.id for m in messages if (m.page is not None or old_key) and (files or not m.files)
-        ]
-        veil.inbox(name, **account, delete=shown)
-        note(f"deleted {counted(len(shown), 'message')}")
+    if delete or delete_unreadable:
+        shown = [m.id for m in messages if m.page is not None and (files or not m.files)]
+        unwanted = shown * delete + unreadable * delete_unreadable
+        veil.inbox(name, **account, delete=unwanted)
+        note(f"deleted {counted(len(unwanted), 'message')}")
 
 
 def usage(

@@ -1,6 +1,7 @@
 """Cut audio and video into segments, so that a page can play and seek without the whole file.
 
-Nothing is encoded anew: FFmpeg's DASH writer only puts the same packets into other containers.
+FFmpeg's DASH writer only puts the same packets into other containers. No browser streams the bare
+samples of a WAV file, so those are first packed as FLAC, which loses nothing.
 """
 
 import io
@@ -18,6 +19,7 @@ from hushkit.veil.formats.root import PLAYLIST
 
 _SMALLEST_STREAMED = 1 << 20
 _CONTAINERS = "mov,mp4,m4a,matroska,webm,ogg,mp3,aac,flac"
+_FLAC_FORMATS = {"pcm_u8": "s16", "pcm_s16le": "s16", "pcm_s24le": "s32"}
 _MP3 = ("mp4a.69", "mp4a.6b", "mp4a.40.34")
 _SETTINGS = {
     "seg_duration": "4",
@@ -40,8 +42,12 @@ def segmented(content: bytes, folder_url: str) -> dict[str, File]:
         raise UnavailableError(error.message) from error
     with scratch_folder() as folder:
         try:
-            _write_dash(av, content, folder / "all.mpd")
-        except (av.FFmpegError, ValueError) as error:
+            _write_dash(
+                av,
+                _as_flac(av, content) if content[8:12] == b"WAVE" else content,
+                folder / "all.mpd",
+            )
+        except (av.FFmpegError, ValueError, IndexError) as error:
             raise UnavailableError("its format cannot be cut into segments") from error
         tracks = list(_tracks(ElementTree.parse(folder / "all.mpd").getroot(), folder_url))
         files = {
@@ -50,6 +56,21 @@ def segmented(content: bytes, folder_url: str) -> dict[str, File]:
     if not tracks or not all(track["ends"] for track in tracks):
         raise UnavailableError("it holds no sound or picture")
     return files | {"playlist": File(json.dumps(tracks).encode(), PLAYLIST)}
+
+
+def _as_flac(av: Any, wave: bytes) -> bytes:
+    packed = io.BytesIO()
+    with av.open(io.BytesIO(wave), format="wav") as source, av.open(packed, "w", "flac") as target:
+        sound = source.streams.audio[0]
+        if sound.codec_context.name not in _FLAC_FORMATS or sound.channels > 2:
+            raise ValueError("FLAC would change it")
+        layout = "mono" if sound.channels == 1 else "stereo"
+        form = _FLAC_FORMATS[sound.codec_context.name]
+        stream = target.add_stream("flac", sound.rate, layout=layout, format=form)
+        for frame in source.decode(sound):
+            target.mux(stream.encode(frame))
+        target.mux(stream.encode())
+    return packed.getvalue()
 
 
 def _write_dash(av: Any, content: bytes, manifest: Path) -> None:

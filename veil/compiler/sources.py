@@ -4,6 +4,7 @@ import gzip
 import http.client
 import mimetypes
 import os
+import re
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -23,6 +24,11 @@ UNKNOWN_TYPE = "application/octet-stream"
 _TIMEOUT_SECONDS = 60
 # Under such a domain, a page that declares nothing and is not UTF-8 is read as Windows-1252.
 _WESTERN = "https://example.fr"
+# With the start of its body, which a source map or a search index that names the marker lacks.
+_PRIVATE_KEY = re.compile(
+    rb"-----BEGIN [A-Z0-9 ]{0,40}PRIVATE KEY[A-Z ]{0,10}-----"
+    rb"(?:\s|\\[rn]|[\w-]{1,40}: [^\n]{0,200}\n){0,40}+[A-Za-z0-9+/]{40}"
+)
 _TOO_LARGE = "larger than 128 MiB"
 
 # Python's own table, not the machine's: the same folder must compile alike everywhere.
@@ -111,9 +117,12 @@ class Folder:
             content = path.read_bytes()
         except OSError as error:
             raise UnavailableError(error.strerror) from error
-        if content.startswith(b"-----BEGIN ") and b"PRIVATE KEY" in content[:80]:
-            raise UnavailableError("it is a private key")
-        return File(content, type_by_name(key))
+        kind = type_by_name(key)
+        # A page may explain keys, and a library may read them.
+        find = _PRIVATE_KEY.match if kind in (HTML, CSS, SCRIPT) else _PRIVATE_KEY.search
+        if find(content):
+            raise UnavailableError("it holds a private key")
+        return File(content, kind)
 
 
 _downloads: ContextVar[dict[str, File | str]] = ContextVar("downloads")

@@ -15,6 +15,7 @@ import msgspec
 
 from hushkit.common.crypto.keys import create_key_pair, load_private_key
 from hushkit.common.errors import PeerError, UsageError
+from hushkit.common.net.address import is_loopback
 from hushkit.common.net.messages import MalformedError, decode_json
 from hushkit.common.net.tls import checked_url, client_context
 from hushkit.veil.compiler.site import Site
@@ -45,6 +46,22 @@ def generate_key(path: str | Path) -> Path:
     return create_key_pair(Path(path))
 
 
+def _is_sites_own(host: str, name: str) -> bool:
+    return f".{host.removesuffix('.')}".endswith(f".{name.removeprefix('www.')}")
+
+
+def refuse_telling_server(server: str, name: str) -> None:
+    """On loopback it is a trial, which no visitor makes."""
+    host = urlsplit(checked_url(server)).hostname or ""
+    spelled = host if host.isascii() else checked_name(host)
+    if _is_sites_own(spelled, checked_name(name)) and not is_loopback(host):
+        raise UsageError(
+            f"the server's name, {host}, would show {name} in each visitor's history",
+            hint="Use a server with a generic name that many sites share. If the site's name is "
+            "no secret, pass --allow-telling-server.",
+        )
+
+
 def naming_warnings(server: str, name: str) -> list[str]:
     """The server's host stays in history and DNS, so it must not resemble the site's name."""
     host = urlsplit(server).hostname or ""
@@ -57,7 +74,7 @@ def naming_warnings(server: str, name: str) -> list[str]:
         telling = any(
             w in squeezed if len(w) > 3 else w in host.split(".")[:-1] for w in words - {"co"}
         )
-        if telling or host == name or host.endswith(f".{name.removeprefix('www.')}"):
+        if telling or _is_sites_own(host, name):
             return [
                 f"the server's name, {host}, identifies {name} and stays in each visitor's "
                 "history; use a server with a generic name that many sites share"
@@ -66,9 +83,16 @@ def naming_warnings(server: str, name: str) -> list[str]:
 
 
 def publish(
-    site: Site, *, key: str | Path, server: str, tls_ca: str | Path | None = None
+    site: Site,
+    *,
+    key: str | Path,
+    server: str,
+    tls_ca: str | Path | None = None,
+    allow_telling_server: bool = False,
 ) -> Publication:
     """Upload the objects that the server lacks, and then replace the site in one step."""
+    if not allow_telling_server:
+        refuse_telling_server(server, site.name)
     connection = Connection(site.name, key, server, tls_ca)
     root = site._root
     if root.options.inbox is not None:

@@ -24,9 +24,16 @@ class Registration:
     key: Path
     server: str
     tls_ca: Path | None
+    allow_telling_server: bool
 
     def publish(self, site: Site) -> None:
-        done = publish(site, key=self.key, server=self.server, tls_ca=self.tls_ca)
+        done = publish(
+            site,
+            key=self.key,
+            server=self.server,
+            tls_ca=self.tls_ca,
+            allow_telling_server=self.allow_telling_server,
+        )
         for warning in done.warnings:
             warn(warning)
         note(f"registered {site.name} with {self.server}")

@@ -109,7 +109,7 @@ class Pools:
     def next_size(self, name: str, wanted: Wanted) -> int | None:
         """That of the variant which `take` would give at once, or None if it would have to wait."""
         pool = self._pools[name].get(wanted)
-        return pool and len((pool.fresh[-1] if pool.fresh else pool.last).content)
+        return len((pool.fresh[-1] if pool.fresh else pool.last).content) if pool else None
 
     def prepare_later(self, name: str, objects: Sequence[Wanted]) -> None:
         """One at a time, so that what a visitor waits for never queues behind them."""

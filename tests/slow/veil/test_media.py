@@ -47,6 +47,7 @@ PLAYERS = {
     "a.mp4": "<video id=player muted><source src=a.mp4></video>",
     "a.mp3": "<script>player = Object.assign(new Audio('a.mp3'), {muted: true})</script>",
     "a.ogg": "<audio id=player muted controls preload=none src=a.ogg></audio>",
+    "a.wav": "<audio id=player muted src=a.wav></audio>",
 }
 
 
@@ -57,6 +58,8 @@ def site(tmp_path_factory):
         "a.mp4": film("mp4", "libx264", preset="ultrafast"),
         "a.mp3": song("mp3", "libmp3lame"),
         "a.ogg": song("ogg", "libopus"),
+        "a.wav": song("wav", "pcm_s16le"),
+        "iphone.html": "<script>delete MediaSource</script><p>Press me" + PLAYERS["a.webm"],
         "broken.mp4": bytes(2 << 20),
         "index.html": "<!doctype html><video id=player src=a.webm#t=30></video>",
     }
@@ -76,6 +79,7 @@ def page(request, site, tmp_path_factory):
 # Firefox decodes H.264 only with the system's FFmpeg, which the tests do not install.
 CASES = [(browser, name) for browser in ("chromium", "firefox") for name in PLAYERS]
 CASES.remove(("firefox", "a.mp4"))
+CASES.append(("webkit", "iphone"))
 
 
 @pytest.mark.parametrize(("page", "name"), CASES, indirect=["page"], scope="module")
@@ -91,7 +95,7 @@ def test_a_recording_plays_and_seeks_before_it_is_whole(site, page, name):
     page.run("player.currentTime = 60; player.play()")
     until(page, "player.currentTime > 60.3 && player.currentTime < 100")
     page.run("player.pause()")
-    assert visitor.in_shell(fetched) < 0.7 * len(site.files[name])
+    assert visitor.in_shell(fetched) < 0.7 * len(site.files.get(name) or site.files["a.webm"])
 
 
 @pytest.mark.parametrize("page", ["chromium"], indirect=True)

@@ -79,6 +79,7 @@ class Cache {
   async addAll(given) {
     const requests = Array.from(given, asRequest);
     need(requests.every(({ method }) => method === "GET"), "TypeError");
+    need(new Set(requests.map(({ url, headers }) => keyOf(url.split("#")[0], ...headers))).size === requests.length, "InvalidStateError");
     const responses = await Promise.all(requests.map((request) => fetch(request)));
     need(responses.every(({ ok }) => ok), "TypeError");
     await keep(this, requests.map((request, at) => [request, responses[at]]));
@@ -86,6 +87,7 @@ class Cache {
 
   /** @type {(request: unknown, options?: Options) => Promise<boolean>} */
   async delete(request, options) {
+    need(request !== undefined, "TypeError");
     const found = matching(this, asRequest(request), options);
     commit(found.map(({ key }) => [key, null]));
     return found.length > 0;
@@ -96,6 +98,7 @@ expose(Cache, "");
 class CacheStorage {
   /** @param {unknown} name */
   async open(name) {
+    need(arguments.length, "TypeError");
     const key = keyOf("cache", String(name));
     if (!backing.read().has(key)) commit([[key, String(Math.random())]]);
     return make(Cache, { id: backing.read().get(key) });

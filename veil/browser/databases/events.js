@@ -9,6 +9,8 @@ export function need(condition, name) {
   if (!condition) throw name === "TypeError" ? new TypeError("Invalid argument") : failure(name);
 }
 
+export const startTimer = setTimeout.bind(globalThis);
+
 /** @type {(() => void)[]} */
 const tasks = [];
 /** @type {MessageChannel | undefined} */

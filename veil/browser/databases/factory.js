@@ -1,7 +1,7 @@
 // `indexedDB` and its connections. The browser's own would write a site's data to the disk.
 
 import { IDBCursor, IDBCursorWithValue } from "./cursors.js";
-import { Target, expose, failure, fire, later, make, nameList, need, own } from "./events.js";
+import { Target, expose, failure, fire, later, make, nameList, need, own, startTimer } from "./events.js";
 import { IDBKeyRange, asKeyPath, checkedKey, compare, isKeyPath } from "./keys.js";
 import { eraseDatabase, loadDatabase, recordsUnder } from "./records.js";
 import { catchUp, claim, release } from "./sharing.js";
@@ -104,8 +104,10 @@ expose(IDBDatabase, "name version", "abort close error versionchange");
 async function becomeAlone(database, request, newVersion) {
   const versions = { oldVersion: database.version, newVersion };
   for (const other of [...database.connections]) {
+    // It ends after the listeners' promises, and before their timers.
+    const task = new Promise((resolve) => startTimer(resolve));
     if (!own(other).closed) fire(other, new IDBVersionChangeEvent("versionchange", versions));
-    await nextTask();
+    await task;
   }
   if (database.connections.size) fire(request, new IDBVersionChangeEvent("blocked", versions));
   while (database.connections.size || database.transactions.length) {

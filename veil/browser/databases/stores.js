@@ -69,7 +69,7 @@ function walk(source, withValue, query, direction = "next") {
 
 class Readable {
   get name() {
-    return (own(this).index ?? own(this).table).name;
+    return own(this).lastName ?? (own(this).index ?? own(this).table).name;
   }
 
   set name(given) {

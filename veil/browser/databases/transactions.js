@@ -1,6 +1,6 @@
 // Requests, and the transactions that run them in order and then commit or roll back.
 
-import { Target, expose, failure, fire, later, make, nameList, need, own } from "./events.js";
+import { Target, expose, failure, fire, later, make, nameList, need, own, startTimer } from "./events.js";
 import { changesOf, commit } from "./records.js";
 import { claim, release } from "./sharing.js";
 
@@ -50,6 +50,21 @@ export class IDBTransaction extends Target {
 }
 expose(IDBTransaction, "mode durability db error", "abort complete error");
 
+/** @type {Set<any>} */
+const active = new Set();
+
+/** It ends with its task. A script's timer may run before the next step, but not before this one. @param {any} state */
+function activate(state) {
+  state.phase = "active";
+  if (!active.size) {
+    startTimer(() => {
+      for (const each of active) if (each.phase === "active") each.phase = "inactive";
+      active.clear();
+    });
+  }
+  active.add(state);
+}
+
 /**
  * @param {any} db the connection
  * @param {object} settings `names` is null for an upgrade, which reaches every store
@@ -58,8 +73,9 @@ export function begin(db, settings) {
   const { database } = own(db);
   const log = { undo: [], written: new Map() };
   /** @type {any} */
-  const state = { ...log, db, parent: db, database, error: null, phase: "active", queue: [], handles: new Map(), ...settings };
+  const state = { ...log, db, parent: db, database, error: null, queue: [], handles: new Map(), ...settings };
   const transaction = make(IDBTransaction, state);
+  activate(state);
   database.transactions.push(state);
   claim(database).then(() => ((state.hasTurn = true), wake(state)));
   wake(state);
@@ -103,7 +119,7 @@ function step(state) {
     if (request) state.queue.unshift(next);
     return abort(state, error);
   }
-  if (!isCommitting && request) state.phase = "active";
+  if (!isCommitting && request) activate(state);
   const event = error ? errorEvent() : new Event("success");
   const threw = request && fire(request, event);
   if (threw && state.phase === "active") abort(state, failure("AbortError"));
@@ -143,6 +159,8 @@ function finish(state, event) {
   database.transactions.splice(database.transactions.indexOf(state), 1);
   if (!state.names) Object.assign(own(state.db), { upgrade: null, names: [...database.tables.keys()] });
   state.names ??= own(state.db).names;
+  // A later upgrade may rename what these stand for.
+  for (const [{ name }, handle] of state.handles) own(handle).lastName = name;
   fire(state.self, event);
   state.onFinished?.(event.type === "complete");
   database.transactions.forEach(wake);

@@ -157,7 +157,9 @@ function wrapAttributeMethods() {
 /** @param {Element} element */
 const addressOn = (element, name = "href") => {
   const value = written(element, name);
-  return value === null || /^(blob|data):[^#]*$/.test(value) ? null : tryResolve(value);
+  const base = element.localName === "base" ? context.url.href : undefined;
+  // Parsing a whole picture would be slow.
+  return value === null || (name !== "href" && /^(blob|data):[^#]*$/.test(value)) ? null : tryResolve(value, base);
 };
 
 function wrapProperties() {
@@ -172,7 +174,7 @@ function wrapProperties() {
       wrapProperty(owner, spelling[name] ?? name, {
         get(element) {
           const url = addresses.includes(name) ? addressOn(element, name) : null;
-          return url?.href ?? written(element, name) ?? (/action/.test(name) ? context.url.href : "");
+          return url?.href ?? written(element, name) ?? (/action/.test(name) || tag === "base" ? context.url.href : "");
         },
         set: (element, value) => bind(element, name, String(value)),
       });
@@ -181,7 +183,7 @@ function wrapProperties() {
   for (const { prototype } of [HTMLAnchorElement, HTMLAreaElement]) {
     for (const part of [...URL_PARTS, "origin", "username", "password"]) {
       wrapProperty(prototype, part, {
-        get: (link) => Reflect.get(addressOn(link) ?? {}, part) ?? "",
+        get: (link) => Reflect.get(addressOn(link) ?? {}, part) ?? (part === "protocol" ? ":" : ""),
         set(link, value) {
           const url = addressOn(link);
           if (url && Reflect.set(url, part, value)) bind(link, "href", url.href);

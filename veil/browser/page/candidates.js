@@ -3,7 +3,9 @@
 
 import { getReal } from "./native.js";
 
-const CANDIDATE = /([^\s,]\S*?)(?:,+(?=\s|$)|(?=\s|$)((?:\([^)]*\)|[^,])*))/g;
+const CANDIDATE = /([^ \t\n\f\r,][^ \t\n\f\r]*?)(?:,+(?![^ \t\n\f\r])|(?![^ \t\n\f\r])((?:\([^)]*\)?|[^,])*))/g;
+// A width, perhaps with a height, or else a density. A candidate with any other is left out.
+const DESCRIPTORS = /^ ?(?:(?:0*[1-9]\d*h )?(0*[1-9]\d*)w|(0*[1-9]\d*)w 0*[1-9]\d*h|((?:-(?=0x))?\d*\.?\d+(?:[eE][+-]?\d+)?)x)? ?$/;
 const SIZE = /^\s*(?:([^]*\))\s+)?([a-z]+\([^]*\)|[^\s()]+)\s*$/i;
 const DRAWN_TYPES = /^\s*image\/(a?png|avif|gif|jpe?g|svg\+xml|webp|bmp|x-icon)/i;
 
@@ -44,6 +46,13 @@ function slotWidth(owner, image) {
   return innerWidth;
 }
 
+/** @param {Element} owner */
+const listedOn = (owner) =>
+  [...(written(owner, "srcset") ?? "").matchAll(CANDIDATE)].flatMap(([, reference, descriptors = ""]) => {
+    const found = DESCRIPTORS.exec(descriptors.replace(/[ \t\n\f\r]+/g, " "));
+    return found ? { reference, width: Number(found[1] ?? found[2]), density: Number(found[3] ?? 1) } : [];
+  });
+
 /**
  * @param {Element} image
  * @returns {Candidate | undefined}
@@ -52,19 +61,17 @@ export function chooseCandidate(image) {
   const siblings = image.parentElement?.localName === "picture" ? [...image.parentElement.children] : [image];
   const fits = (/** @type {Element} */ source) =>
     source.localName === "source" &&
-    written(source, "srcset") &&
-    DRAWN_TYPES.test(getReal(source, "type") || "image/png") &&
+    listedOn(source).length &&
+    DRAWN_TYPES.test(getReal(source, "type")?.trim() || "image/png") &&
     matchMedia(getReal(source, "media") ?? "").matches;
   const owner = siblings.slice(0, siblings.indexOf(image)).find(fits) ?? image;
-  const listed = [...(written(owner, "srcset") ?? "").matchAll(CANDIDATE)];
-  const byWidth = listed.some(([, , size]) => /\dw/.test(size ?? ""));
-  const slot = byWidth ? slotWidth(owner, image) : 1;
-  const candidates = listed.map(([, reference, size = ""]) => {
-    const density = (parseFloat(size) || 1) / (/\dw/.test(size) ? slot : 1);
-    return { owner, reference, density };
-  });
+  const listed = listedOn(owner);
+  const byWidth = listed.some(({ width }) => width);
+  const slot = byWidth ? Math.max(1, slotWidth(owner, image)) : 1;
+  const candidates = listed.map(({ reference, width, density }) => ({ owner, reference, density: width ? width / slot : density }));
   const plain = written(image, "src") ?? getReal(image, "src");
   if (owner === image && plain && !byWidth) candidates.push({ owner, reference: plain, density: 1 });
   candidates.sort((a, b) => a.density - b.density);
-  return candidates.find(({ density }) => density >= devicePixelRatio) ?? candidates.at(-1);
+  const enough = Math.min(devicePixelRatio, candidates.at(-1)?.density ?? 0);
+  return candidates.find(({ density }) => density >= enough);
 }

@@ -8,6 +8,7 @@ import { declareCycles } from "./network.js";
 import { addressOf, obtain, spriteAddress } from "./resources.js";
 
 const LAZY_MARGIN = "1250px";
+const POLL_MS = 8;
 
 /** @typedef {{done: boolean, work?: Promise<unknown>}} Filling */
 /** @type {WeakMap<Element, Map<string, Filling>>} */
@@ -27,6 +28,16 @@ export function pendingOn(element) {
 
 /** @param {Element} element */
 const waitingOn = (element) => [...(fillings.get(element)?.values() ?? [])].filter(({ done }) => !done);
+
+export const imagesOnTheirWay = () =>
+  [...document.images]
+    .filter((image) => image.loading !== "lazy" && !image.complete)
+    .map(async (image) => {
+      await Promise.all(waitingOn(image).map(({ work }) => work));
+      // By asking, since an image that a script changes meanwhile may have no event.
+      do await new Promise((resolve) => setTimeout(resolve, POLL_MS));
+      while (!image.complete && image.isConnected && image.loading !== "lazy");
+    });
 
 /**
  * The real value for an attribute, if all of its files are at hand.
@@ -58,7 +69,7 @@ function fillResponsive(image) {
     if (chosen && !isLocal(chosen.reference)) await obtain(tryResolve(chosen.reference) ?? "");
     filling.done = true;
     if (!chosen || !isCurrent()) return;
-    const real = `${realValue("src", chosen.reference, NOWHERE)} ${chosen.density.toFixed(4)}x`;
+    const real = `${realValue("src", chosen.reference, NOWHERE)} ${chosen.density}x`;
     for (const element of [image, ...(chosen.owner.closest("picture")?.children ?? [])]) {
       const wanted = element === chosen.owner ? real : null;
       if (getReal(element, "srcset") !== wanted) setReal(element, "srcset", wanted);

@@ -173,14 +173,4 @@ export function answerFrames() {
   addEventListener("message", answer, true);
 }
 
-/** The browser counts a frame as loaded once its blank page is. Scripts expect its real one. */
-export function holdLoadForFrames() {
-  /** @param {Event} event */
-  const hold = (event) => {
-    const loading = [...frames.values()].filter((frame) => frame.onLoaded).map((frame) => frame.loading);
-    if (!loading.length) return;
-    event.stopImmediatePropagation();
-    Promise.all(loading).then(() => dispatchEvent(new Event("load")));
-  };
-  addEventListener("load", hold, { once: true });
-}
+export const framesOnTheirWay = () => [...frames.values()].filter((frame) => frame.onLoaded).map((frame) => frame.loading);

@@ -2,7 +2,7 @@
 
 import { context, tryResolve } from "./context.js";
 
-/** @type {Map<string, Map<string, string>>} */
+/** A name without an address is forbidden. @type {Map<string, Map<string, string | undefined>>} */
 const scopes = new Map();
 
 /** @type {(specifier: string, base: string) => string | undefined} */
@@ -24,9 +24,10 @@ export function addImportMap(text, base) {
   const add = (scope, entries) => {
     const names = scopes.get(scope) ?? new Map();
     scopes.set(scope, names);
-    for (const [name, target] of Object.entries(entries)) {
+    // Within one map the last of two spellings counts, and among maps the first.
+    for (const [name, target] of Object.entries(entries).reverse()) {
       const [key, url] = [asUrl(name, base) ?? name, asUrl(String(target), base)];
-      if (url && !names.has(key)) names.set(key, url);
+      if (!names.has(key)) names.set(key, key.endsWith("/") && !url?.endsWith("/") ? undefined : url);
     }
   };
   try {
@@ -61,7 +62,10 @@ export function resolveSpecifier(specifier, referrer) {
     const names = scopes.get(scope);
     if (!names || (scope && !covers(scope, referrer))) continue;
     const name = longestFirst(names).find((candidate) => covers(candidate, wanted));
-    if (name !== undefined) return names.get(name) + wanted.slice(name.length);
+    if (name === undefined || (name !== wanted && url && !/^https?:/.test(url))) continue;
+    const target = names.get(name);
+    const found = target && name !== wanted ? tryResolve(wanted.slice(name.length), target)?.href : target;
+    return target && found?.startsWith(target) ? found : undefined;
   }
   return url;
 }

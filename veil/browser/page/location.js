@@ -1,6 +1,6 @@
 // The address and the history that scripts see. The frame's real ones never change.
 
-import { context, define, reportBlocked, resolve, withoutHash, wrapProperty } from "./context.js";
+import { context, define, reportBlocked, resolve, tryResolve, withoutHash, wrapProperty } from "./context.js";
 import { indirectEval } from "./late-code.js";
 
 export const URL_PARTS = ["protocol", "host", "hostname", "port", "pathname", "search", "hash"];
@@ -81,7 +81,8 @@ function moveFocusTo(target) {
  * @param {Omit<Destination, "url">} [how]
  */
 export function navigate(reference, how = {}) {
-  const url = resolve(reference);
+  const url = tryResolve(reference);
+  if (!url) throw new DOMException("The address is not valid", "SyntaxError");
   const oldURL = context.url.href;
   const here = (how.target ?? "self") === "self" && !how.method;
   if (url.protocol === "javascript:") {
@@ -166,6 +167,15 @@ export function stopRealNavigations() {
   });
 }
 
+/** WebKit loads no frame whose address two frames around it have, and all are `about:srcdoc`. */
+export function allowInnerFrames() {
+  try {
+    replaceState.call(history, null, "", "about:srcdoc?");
+  } catch {
+    // Only WebKit lets the query be changed.
+  }
+}
+
 /** @param {Start} start */
 export function installLocation(start) {
   state = start.state ?? null;
@@ -186,8 +196,12 @@ export function installLocation(start) {
 
   /** @type {(value: () => string) => Parameters<typeof wrapProperty>[2]} */
   const ours = (value) => ({ get: (self, original) => (self === document ? value() : original()) });
-  wrapProperty(Document.prototype, "URL", ours(() => context.url.href));
-  wrapProperty(Document.prototype, "documentURI", ours(() => context.url.href));
+  // A document that a script has parsed takes the frame's real address.
+  for (const name of ["URL", "documentURI"]) {
+    wrapProperty(Document.prototype, name, {
+      get: (self, original) => (self === document || original().startsWith("about:srcdoc") ? context.url.href : original()),
+    });
+  }
   wrapProperty(Document.prototype, "referrer", ours(() => ""));
   wrapProperty(Document.prototype, "domain", { ...ours(() => context.url.hostname), set() {} });
   wrapProperty(Node.prototype, "baseURI", { get: () => context.base() });

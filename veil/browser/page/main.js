@@ -8,14 +8,14 @@ import { installAttributes } from "./attributes.js";
 import { context, define, reportBlocked, scope, tryResolve } from "./context.js";
 import { installDialogs } from "./dialogs.js";
 import { installDisguises } from "./disguises.js";
-import { installElements, watchViewport } from "./elements.js";
+import { imagesOnTheirWay, installElements, watchViewport } from "./elements.js";
 import { enteredFields, restoreFields, watchFields } from "./fields.js";
-import { answerFrames, frameLoaded, holdLoadForFrames, moveFrame, restartFrame, watchFrames } from "./frames.js";
+import { answerFrames, frameLoaded, framesOnTheirWay, moveFrame, restartFrame, watchFrames } from "./frames.js";
 import { checkBar, installGuards } from "./guards.js";
 import { addImportMap } from "./import-map.js";
 import { hear, installKin } from "./kin.js";
 import { followRefresh, installLinks } from "./links.js";
-import { installLocation, scrollPosition, showFragment, stopRealNavigations, traverse } from "./location.js";
+import { allowInnerFrames, installLocation, scrollPosition, showFragment, stopRealNavigations, traverse } from "./location.js";
 import { blockingReferences, decodeEntities, installMarkup, rewriteMarkup } from "./markup.js";
 import { PLAYLIST } from "./media.js";
 import { holdModules, runHeldModules } from "./modules.js";
@@ -53,7 +53,7 @@ installServiceWorkers();
 /** @type {string | null} */
 let declaredBase = null;
 context.base = () => {
-  const element = document.getElementsByTagName("base")[0];
+  const element = document.head?.querySelector("base[data-veil-href]");
   const reference = (element && getReal(element, "data-veil-href")) ?? declaredBase;
   return (reference && tryResolve(reference, context.url.href)?.href) || context.url.href;
 };
@@ -126,6 +126,7 @@ async function begin(start) {
 
   // Opening the document drops every listener, so ours are added after it.
   document.open();
+  if (start.ancestors.length) allowInnerFrames();
   watchPresence();
   installDialogs(start.answers);
   installGuards(!start.ancestors.length);
@@ -143,7 +144,7 @@ async function begin(start) {
     if (!mended && !start.scriptless) reportBlocked(blockedURI, `the cage's ${effectiveDirective} rule`);
   });
   document.addEventListener("readystatechange", () => parsed(start, doctype), { once: true });
-  holdLoadForFrames();
+  addEventListener("load", holdLoad, { once: true });
   addEventListener("load", () => setTimeout(() => loaded(start)), { once: true });
   addEventListener("pagehide", (event) => event.isTrusted && !left && (scrubAll(), context.channel.tell("gone")));
   write.call(document, verbatim(markup));
@@ -165,6 +166,18 @@ function parsed(start, doctype) {
   if (start.ancestors.length) return;
   focus();
   /** @type {HTMLElement | null} */ (document.querySelector("[autofocus]"))?.focus();
+}
+
+/**
+ * The browser does not know of the images and frames that the shell has yet to deliver. Scripts
+ * expect them by now, and measure them.
+ * @param {Event} event
+ */
+function holdLoad(event) {
+  const loading = [...framesOnTheirWay(), ...imagesOnTheirWay()];
+  if (!loading.length) return;
+  event.stopImmediatePropagation();
+  Promise.allSettled(loading).then(() => dispatchEvent(new Event("load")));
 }
 
 /** @param {Start} start */

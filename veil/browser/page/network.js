@@ -95,7 +95,7 @@ class VeilRequest extends NativeRequest {
   /** @type {(method: string, url: string | URL, async?: boolean) => void} */
   open(method, url, async = true) {
     const local = /^(data|blob):/.test(String(url)) && isLocal(String(url));
-    this.#wish = local ? null : { method: method.toUpperCase(), url: resolve(url), async, headers: new Headers() };
+    this.#wish = local ? null : { method: String(method).toUpperCase(), url: resolve(url), async, headers: new Headers() };
     this.#answer = null;
     this.#waiting = false;
     super.open(method, local ? url : "data:,", async);
@@ -120,7 +120,8 @@ class VeilRequest extends NativeRequest {
   /** @param {any} [body] */
   send(body) {
     const wish = this.#wish;
-    if (!wish) return super.send(body);
+    if (this.#waiting) throw new DOMException("The request has been sent", "InvalidStateError");
+    if (!wish || this.readyState !== this.OPENED) return super.send(body);
     if (wish.async) {
       this.#waiting = true;
       const { method, headers } = wish;

@@ -1,7 +1,7 @@
 // `localStorage`, `sessionStorage` and cookies. The page works on a copy, and tells the shell.
 
 import { applyChange } from "../shared/areas.js";
-import { context, define, wrapMethod, wrapProperty } from "./context.js";
+import { context, define, scope, wrapMethod, wrapProperty } from "./context.js";
 import { installDatabases } from "./databases.js";
 import { enter } from "./journal.js";
 
@@ -32,14 +32,27 @@ function installStorageMethods() {
   /** @type {Record<string, (name: AreaName, key: any, value: unknown) => unknown>} */
   const methods = {
     getItem: (name, key) => areas[name].get(String(key)) ?? null,
-    key: (name, index) => [...areas[name].keys()][index] ?? null,
+    key: (name, index) => [...areas[name].keys()][index >>> 0] ?? null,
     removeItem: (name, key) => commit(name, String(key), null),
     clear: (name) => commit(name, null, null),
     setItem: (name, key, value) => commit(name, String(key), String(value)),
   };
   for (const [method, act] of Object.entries(methods)) {
-    wrapMethod(Storage.prototype, method, (_, storage, [key, value]) => act(/** @type {AreaName} */ (names.get(storage)), key, value));
+    wrapMethod(Storage.prototype, method, (original, storage, given) => {
+      if (given.length < original.length) throw new TypeError("Not enough arguments");
+      return act(/** @type {AreaName} */ (names.get(storage)), given[0], given[1]);
+    });
   }
+  // Libraries tell a page's other parts of a change in this way, and the browser takes only its own areas.
+  scope.StorageEvent = new Proxy(StorageEvent, {
+    construct(Native, given, Derived) {
+      const area = given[1]?.storageArea;
+      if (!names.has(area)) return Reflect.construct(Native, given, Derived);
+      const event = Reflect.construct(Native, [given[0], { ...given[1], storageArea: null }], Derived);
+      define(event, "storageArea", area);
+      return event;
+    },
+  });
 }
 
 /** @param {AreaName} name */
@@ -48,6 +61,7 @@ function makeStorage(name) {
   const storage = new Proxy(Object.create(Storage.prototype), {
     get: (inherited, key) => (key === "length" ? area.size : (inherited[key] ?? area.get(String(key)))),
     set: (_, key, value) => (commit(name, String(key), String(value)), true),
+    defineProperty: (_, key, { value }) => (commit(name, String(key), String(value)), true),
     has: (inherited, key) => key in inherited || area.has(String(key)),
     deleteProperty: (_, key) => (commit(name, String(key), null), true),
     ownKeys: () => [...area.keys()],
@@ -79,7 +93,7 @@ function writeCookie(line) {
     return [part.slice(0, Math.max(at, 0)).trim(), part.slice(at + 1).trim()];
   });
   const [name, value] = pair;
-  if (new TextEncoder().encode(name + value).length > MOST_COOKIE_BYTES) return;
+  if (!(name + value) || new TextEncoder().encode(name + value).length > MOST_COOKIE_BYTES) return;
   const settings = new Map(rest.map(([key, setting]) => [key.toLowerCase(), setting]));
   const folder = context.url.pathname.replace(/\/[^/]*$/, "") || "/";
   const path = settings.get("path")?.startsWith("/") ? settings.get("path") : folder;
@@ -105,9 +119,7 @@ export function acceptChanges(changes, author) {
     const oldValue = areas[name].get(key ?? "") ?? null;
     applyChange(areas, change);
     if ((name !== "local" && name !== "session") || (key !== null && oldValue === newValue)) continue;
-    const event = new StorageEvent("storage", { key, oldValue, newValue, url: context.url.href });
-    define(event, "storageArea", window[`${name}Storage`]);
-    dispatchEvent(event);
+    dispatchEvent(new StorageEvent("storage", { key, oldValue, newValue, url: context.url.href, storageArea: window[`${name}Storage`] }));
   }
   for (const copy of copies) if (copy !== author) copy(changes);
 }
@@ -133,7 +145,7 @@ export function installStorage({ storage: stored, databases }) {
   define(window, "localStorage", makeStorage("local"));
   define(window, "sessionStorage", makeStorage("session"));
   wrapProperty(Document.prototype, "cookie", {
-    get: readCookies,
-    set: (_, line) => writeCookie(String(line)),
+    get: (target) => (target === document ? readCookies() : ""),
+    set: (target, line) => target === document && writeCookie(String(line)),
   });
 }

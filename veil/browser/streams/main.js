@@ -16,9 +16,13 @@ function next(target, ...types) {
  * @returns {MediaSource | undefined} nothing if this browser cannot play the segments
  */
 function sourceFor({ player, tracks, hash }) {
-  const types = tracks.map((track) => track.types.find((type) => globalThis.MediaSource?.isTypeSupported(type)));
-  if (types.includes(undefined)) return undefined;
-  const source = new MediaSource();
+  /** An iPhone has only the managed kind. @type {typeof MediaSource | undefined} */
+  const Source = globalThis.MediaSource ?? Reflect.get(globalThis, "ManagedMediaSource");
+  const types = tracks.map((track) => track.types.find((type) => Source?.isTypeSupported(type)));
+  if (!Source || types.includes(undefined)) return undefined;
+  // That kind opens only for a player that cannot be sent to another device.
+  if (!globalThis.MediaSource) player.disableRemotePlayback = true;
+  const source = new Source();
   const opened = () => {
     if (source.sourceBuffers.length) return;
     source.duration = Math.max(...tracks.map(({ ends }) => ends[ends.length - 1]));
@@ -64,6 +68,14 @@ async function feed(player, buffer, track, isBare, report) {
   while (!isBare && !(await append(0)));
   /** The segments that were appended since the last jump. */
   let [first, upcoming] = [0, 0];
+  // A managed source drops what it likes when memory is short, and the player then finds a gap.
+  if (!globalThis.MediaSource) {
+    player.addEventListener("waiting", () => {
+      const [{ buffered }, soon] = [buffer, player.currentTime + 0.5];
+      const isHeld = Array.from({ length: buffered.length }).some((_, at) => buffered.start(at) <= soon && soon <= buffered.end(at));
+      if (!isHeld && soon < ends[upcoming - 1]) first = Infinity;
+    });
+  }
   for (;;) {
     const now = player.currentTime;
     const current = Math.max(0, ends.findLastIndex((end) => end <= now - 0.2) + 1);
@@ -71,7 +83,7 @@ async function feed(player, buffer, track, isBare, report) {
     report(track, upcoming === ends.length);
     const ahead = player.paused && !player.autoplay ? 1 : SECONDS_AHEAD;
     if (upcoming === ends.length || (ends[upcoming - 1] ?? 0) > now + ahead) {
-      await next(player, "timeupdate", "seeking", "play");
+      await next(player, "timeupdate", "seeking", "play", "waiting");
     } else if (ends[first + 1] < now - SECONDS_BEHIND) {
       buffer.remove(0, ends[first++]);
       await next(buffer, "updateend");
