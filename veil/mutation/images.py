@@ -18,6 +18,8 @@ from PIL import Image
 from PIL.JpegImagePlugin import get_sampling
 
 MAX_GROWTH = 1.5
+# Photographs are most of many a visit, and padding comes on top.
+_USUAL_GROWTH = 1.1
 MAX_PIXELS = 40_000_000
 _SALT_BYTES = 4
 _NOISY_SHARE = 1 / 256
@@ -142,12 +144,15 @@ def _jpeg(content: bytes, image: Image.Image, random: Random) -> Iterator[bytes]
     pixels = _with_noise(pixels, random, share=0.5)
     full_colour = [cv2.IMWRITE_JPEG_SAMPLING_FACTOR, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444]
     settings = [cv2.IMWRITE_JPEG_OPTIMIZE, 1, *(full_colour if get_sampling(image) == 0 else [])]
+    smallest = b""
     for quality in range(int(random.integers(93, 98)), 50, -5):
         encoded = _encode(".jpg", pixels, [cv2.IMWRITE_JPEG_QUALITY, quality, *settings])
-        if len(encoded) + len(profile) + _SALT_BYTES <= MAX_GROWTH * len(content) and _alike(
-            encoded, pixels
-        ):
-            yield encoded[:2] + profile + encoded[2:]
+        size = len(encoded) + len(profile) + _SALT_BYTES
+        if size <= MAX_GROWTH * len(content) and _alike(encoded, pixels):
+            smallest = encoded[:2] + profile + encoded[2:]
+            if size <= _USUAL_GROWTH * len(content):
+                break
+    yield smallest
 
 
 def _alike(encoded: bytes, pixels: Pixels) -> bool:
