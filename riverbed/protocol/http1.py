@@ -43,8 +43,6 @@ class _Fields:
                 self.kept.append(header)
             if name not in values:
                 values[name] = header[1]
-            elif name == b"host":
-                raise HttpError("it has two Host fields")
             else:
                 values[name] += b", " + header[1]
         options: set[bytes] = set()
@@ -89,17 +87,22 @@ class Request:
 
     @classmethod
     def parse(cls, data: bytes) -> Self:
-        method, target, version, headers = parsers.request_head(data.lstrip(b"\r\n"))
-        fields = _Fields(headers, version)
+        head = parsers.request_head(data.lstrip(b"\r\n"))
+        fields = _Fields(head.headers.raw_items(), head.http_version)
         if fields.has_two_lengths:
             raise HttpError("it has both Content-Length and Transfer-Encoding")
-        if not (fields.is_old or b"host" in fields.values):
-            raise HttpError("it has no Host field")
         length = fields.length()
         return cls(
-            *(method, target, fields.values.get(b"host", b"localhost"), fields.kept, length),
-            *(fields.is_websocket and not fields.is_old, fields.is_old, fields.keeps_alive),
-            *(fields.values, _body(length)),
+            method=head.method,
+            target=head.target,
+            host=fields.values.get(b"host", b"localhost"),
+            headers=fields.kept,
+            length=length,
+            is_websocket=fields.is_websocket and not fields.is_old,
+            is_old=fields.is_old,
+            keeps_alive=fields.keeps_alive,
+            received=fields.values,
+            body=_body(length),
         )
 
     def header(self, name: bytes) -> bytes:
@@ -129,15 +132,15 @@ class Response:
 
     @classmethod
     def parse(cls, data: bytes, request: Request) -> Self:
-        code, reason, version, headers = parsers.response_head(data)
-        fields, status = _Fields(headers, version), int(code)
-        if status < 100:
-            raise HttpError("its status is not one")
+        head = parsers.response_head(data)
+        fields, status = _Fields(head.headers.raw_items(), head.http_version), head.status_code
         if status == 101 and not (fields.is_websocket and request.is_websocket):
             raise HttpError("it switches to a protocol that was not asked for")
         length = None if status < 200 or status == 204 else fields.length()
         keeps_alive = fields.keeps_alive and not fields.has_two_lengths
-        return cls(status, reason, fields.kept, length, keeps_alive, fields.values, _body(length))
+        return cls(
+            status, head.reason, fields.kept, length, keeps_alive, fields.values, _body(length)
+        )
 
     def header(self, name: bytes) -> bytes:
         return self.received.get(name, b"")

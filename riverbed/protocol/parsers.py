@@ -1,14 +1,6 @@
-"""Read HTTP/1 heads and bodies with two strict libraries.
-
-llhttp reads a head many times faster than h11, but refuses some that RFC 9112 allows, such as a
-method that it has not heard of. So h11 has the last word on those. It also reads chunks, since
-llhttp does not say where a message ended.
-"""
-
-from typing import NamedTuple
+"""Read HTTP/1 heads and bodies with h11, one message at a time."""
 
 import h11
-import httptools
 
 Header = tuple[bytes, bytes]
 
@@ -20,67 +12,18 @@ class HttpError(Exception):
     """A message is malformed, ambiguous or cut short."""
 
 
-class Head(NamedTuple):
-    # The method and the target; or the status and the reason.
-    first: bytes
-    second: bytes
-    version: bytes
-    headers: list[Header]
-
-
-class _Callbacks:
-    def __init__(self) -> None:
-        self.headers: list[Header] = []
-        self.second = b""
-        self.is_whole = False
-
-    def on_url(self, text: bytes) -> None:
-        self.second += text
-
-    on_status = on_url
-
-    def on_header(self, name: bytes, value: bytes) -> None:
-        self.headers.append((name, value.rstrip(b" \t")))
-
-    def on_headers_complete(self) -> None:
-        self.is_whole = True
-
-
-def request_head(data: bytes) -> Head:
-    parser = httptools.HttpRequestParser(seen := _Callbacks())
-    # llhttp also reads RTSP.
-    is_http = data.partition(b"\r\n")[0].endswith((b" HTTP/1.1", b" HTTP/1.0"))
-    if is_http and _accepts(parser, seen, data) and seen.second.isascii():
-        version = parser.get_http_version().encode()
-        return Head(parser.get_method(), seen.second, version, seen.headers)
+def request_head(data: bytes) -> h11.Request:
     head = _event(_fed(h11.Connection(h11.SERVER, MAX_HEAD_BYTES), data))
     if not isinstance(head, h11.Request):
         raise HttpError("its head is unfinished")
-    return Head(head.method, head.target, head.http_version, head.headers.raw_items())
+    return head
 
 
-def response_head(data: bytes) -> Head:
-    parser = httptools.HttpResponseParser(seen := _Callbacks())
-    if data.startswith(b"HTTP/1.") and _accepts(parser, seen, data):
-        version = parser.get_http_version().encode()
-        return Head(b"%d" % parser.get_status_code(), seen.second, version, seen.headers)
+def response_head(data: bytes) -> h11.Response | h11.InformationalResponse:
     head = _event(_fed(_client(), data))
     if not isinstance(head, h11.Response | h11.InformationalResponse):
         raise HttpError("its head is unfinished")
-    return Head(b"%d" % head.status_code, head.reason, head.http_version, head.headers.raw_items())
-
-
-def _accepts(
-    parser: httptools.HttpRequestParser | httptools.HttpResponseParser,
-    seen: _Callbacks,
-    data: bytes,
-) -> bool:
-    try:
-        parser.feed_data(data)
-    except (httptools.HttpParserError, httptools.HttpParserUpgrade):
-        return False
-    # It lets control characters through in a reason.
-    return seen.is_whole and seen.second.decode("latin-1").isprintable()
+    return head
 
 
 def _client() -> h11.Connection:
