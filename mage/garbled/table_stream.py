@@ -24,13 +24,13 @@ class TableSender:
         self._freed: SimpleQueue[bool] = SimpleQueue()
         self._in_flight = 0
         size = max(1, window_bytes // _BUFFERS // _LEAST_BUFFER_BYTES) * _LEAST_BUFFER_BYTES
-        self.stream = TableStream(self._hand_over, size, _BUFFERS)
+        self.stream = TableStream(self._hand_over, size)
         tasks.on_stop(self._stop)
         tasks.start(self._send_all)
 
     def _send_all(self) -> None:
         while (tables := self._filled.get()) is not None:
-            self._peer.send(tables)
+            self._peer.send(tables, may_keep=True)
             self._freed.put(True)
 
     def _stop(self) -> None:

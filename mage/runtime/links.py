@@ -147,14 +147,16 @@ class Link:
         if self._records:
             return self._records.seal(piece)
         with self._tls_lock:
-            return self._tls.seal(piece) if self._tls else bytes(piece)
+            return self._tls.seal(piece) if self._tls else piece
 
-    def send(self, data: Buffer) -> int:
+    def send(self, data: Buffer, *, may_keep: bool = False) -> int:
+        """A `Connection` keeps what it sends, so what is not sealed or given away is copied."""
         view = memoryview(data)
         try:
             with self._send_lock:
                 for start in range(0, len(view), RECORD_BYTES):
-                    self._write_socket(self._sealed(view[start : start + RECORD_BYTES]))
+                    piece = self._sealed(view[start : start + RECORD_BYTES])
+                    self._write_socket(piece if may_keep or self._tls else bytes(piece))
         except OSError as error:
             raise self._lost(error) from None
         return len(view)

@@ -17,7 +17,7 @@ class Outbox:
 
     def _send_all(self) -> None:
         while (data := self._waiting.get()) is not None:
-            self._link.send(data)
+            self._link.send(data, may_keep=True)
 
     def send(self, data: bytes | memoryview) -> None:
         self._waiting.put(bytes(data))

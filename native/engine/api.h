@@ -66,20 +66,21 @@ typedef struct {
 #define HK_DRIVER_GARBLER 1
 #define HK_DRIVER_EVALUATOR 2
 
-/* The garbler's sends all `size` bytes; the evaluator's receives from 1 to `size`. Either returns
- * how many moved, or 0 on failure. The garbler fills its buffers in turn, so a send may go on in the
- * background as long as the next buffer is free on return. */
-typedef size_t (*hk_move_tables)(uint8_t *tables, size_t size);
+/* Takes over the garbler's buffer, with `size` bytes in it. Returns the next, or NULL on failure. */
+typedef uint8_t *(*hk_send_tables)(size_t size);
+/* Receives from 1 to `size` bytes. Returns how many, or 0 on failure. */
+typedef size_t (*hk_receive_tables)(uint8_t *tables, size_t size);
 #define HK_LEAST_TABLE_BYTES 8192
 
 typedef struct {
     int driver;
     uint8_t delta[16], seed[16];
     uint64_t first_gate;
-    hk_move_tables move_tables;
-    /* `table_buffers` of `table_bytes` each, end to end. The evaluator uses only the first. */
+    hk_send_tables send_tables;
+    hk_receive_tables receive_tables;
+    /* The evaluator's one buffer, or the garbler's first. */
     uint8_t *tables;
-    size_t table_bytes, table_buffers;
+    size_t table_bytes;
     uint8_t *memory;
     size_t page_cells;
     struct hk_swap *swap;

@@ -18,10 +18,11 @@ static void and_in_clear(hk_engine *engine, hk_block *out, const hk_block *a, co
 int hk_engine_flush(hk_engine *engine) {
     const hk_engine_setup *setup = &engine->setup;
     if (setup->driver == HK_DRIVER_GARBLER && engine->tables_end) {
-        if (!engine->stopped && !setup->move_tables(engine->tables, engine->tables_end))
+        uint8_t *next = engine->stopped ? NULL : setup->send_tables(engine->tables_end);
+        if (next)
+            engine->tables = next;
+        else
             engine->stopped = 1;
-        size_t next = ++engine->buffers_sent % setup->table_buffers;
-        engine->tables = setup->tables + next * setup->table_bytes;
         engine->tables_end = 0;
     }
     return engine->stopped ? HK_RUN_STOPPED : HK_RUN_FINISHED;
@@ -42,8 +43,8 @@ static int await_tables(hk_engine *engine, size_t size) {
     engine->tables_start = 0;
     engine->tables_end = held;
     while (engine->tables_end < size) {
-        size_t moved = engine->setup.move_tables(engine->tables + engine->tables_end,
-                                                 engine->setup.table_bytes - engine->tables_end);
+        size_t moved = engine->setup.receive_tables(engine->tables + engine->tables_end,
+                                                    engine->setup.table_bytes - engine->tables_end);
         if (!moved) {
             engine->stopped = 1;
             return 0;
@@ -86,7 +87,7 @@ hk_engine *hk_engine_new(const hk_engine_setup *setup) {
     engine->setup = *setup;
     engine->conjoin = drivers[setup->driver];
     engine->tables = setup->tables;
-    engine->tables_start = engine->tables_end = engine->buffers_sent = 0;
+    engine->tables_start = engine->tables_end = 0;
     atomic_init(&engine->and_gates, 0);
     atomic_init(&engine->stopped, 0);
     engine->gates = (hk_gates){.gate = setup->first_gate};

@@ -21,7 +21,7 @@ struct hk_engine {
     _Alignas(64) hk_block zeros[BATCH], ones[BATCH], carry[BATCH], left[BATCH], right[BATCH];
     hk_block scratch[SCRATCH_CELLS];
     uint8_t *tables;
-    size_t tables_start, tables_end, buffers_sent;
+    size_t tables_start, tables_end;
     hk_engine_setup setup;
     and_driver conjoin;
     hk_gates gates;

@@ -28,6 +28,7 @@ Labels = NDArray[np.uint64]
 
 MoveTables = Callable[[memoryview], int]
 _NO_KEY = bytes(CELL_BYTES)
+_CACHE_LINE_BYTES = 64
 
 
 class Driver(IntEnum):
@@ -45,11 +46,10 @@ class StoppedError(Exception):
 
 
 class TableStream(NamedTuple):
-    """`api.h` says what `move` must do, and when a buffer is used again."""
+    """The garbler's `move` may keep what it is given. The evaluator's fills some, and counts."""
 
     move: MoveTables
     buffer_bytes: int
-    buffers: int = 1
 
 
 class HostCall(NamedTuple):
@@ -94,7 +94,7 @@ class Interpreter:
             "circuit_gate_count": len(circuits) // GATE_BYTES,
         }
         if tables:
-            setup |= _table_setup(tables, self._failures)
+            setup |= _TableBuffer(tables, self._failures).setup()
         self._kept_alive = {name: value for name, value in setup.items() if name != "delta"}
         self._handle = owned(
             lib.hk_engine_new(secret("hk_engine_setup", setup)), lib.hk_engine_free
@@ -139,27 +139,44 @@ class Interpreter:
             raise SwapError(status)
 
 
-def _table_setup(stream: TableStream, failures: list[BaseException]) -> dict[str, object]:
-    size = stream.buffer_bytes
-    if size < lib.HK_LEAST_TABLE_BYTES or size % CELL_BYTES or stream.buffers < 1:
-        raise ValueError("a buffer of tables holds whole blocks, and at least one batch")
-    memory = mmap.mmap(-1, size * stream.buffers, mmap.MAP_PRIVATE)
-    start = ffi.from_buffer("uint8_t[]", memory, require_writable=True)
+class _TableBuffer:
+    """Where the C puts or finds tables. A failure cannot cross the C, and waits in `failures`."""
 
-    def call(tables: Any, size: int) -> int:
-        try:
-            # A slice keeps the memory alive, should a send outlast the engine.
-            return min(stream.move(memoryview(memory)[tables - start :][:size]), size)
-        except BaseException as failure:
-            failures.append(failure)
-            return 0
+    def __init__(self, stream: TableStream, failures: list[BaseException]) -> None:
+        if stream.buffer_bytes < lib.HK_LEAST_TABLE_BYTES or stream.buffer_bytes % CELL_BYTES:
+            raise ValueError("a buffer of tables holds whole blocks, and at least one batch")
+        self._stream, self._failures = stream, failures
+        self._renew()
 
-    return {
-        "move_tables": ffi.callback("hk_move_tables", call),
-        "tables": start,
-        "table_bytes": size,
-        "table_buffers": stream.buffers,
-    }
+    def _renew(self) -> None:
+        size = self._stream.buffer_bytes
+        memory = np.empty(size + _CACHE_LINE_BYTES, np.uint8)
+        self._buffer = memory[-memory.ctypes.data % _CACHE_LINE_BYTES :][:size].data
+        self._start = ffi.from_buffer("uint8_t[]", self._buffer, require_writable=True)
+
+    def _send(self, size: int) -> Any:
+        filled = self._buffer[:size]
+        if 2 * size < len(self._buffer):
+            # A few tables must not hold on to a whole buffer.
+            self._stream.move(memoryview(bytes(filled)))
+        else:
+            self._stream.move(filled)
+            self._renew()
+        return self._start
+
+    def _receive(self, tables: Any, size: int) -> int:
+        return min(self._stream.move(self._buffer[tables - self._start :][:size]), size)
+
+    def _fail(self, _kind: object, failure: BaseException, _traceback: object) -> None:
+        self._failures.append(failure)
+
+    def setup(self) -> dict[str, object]:
+        return {
+            "send_tables": ffi.callback("hk_send_tables", self._send, onerror=self._fail),
+            "receive_tables": ffi.callback("hk_receive_tables", self._receive, onerror=self._fail),
+            "tables": self._start,
+            "table_bytes": self._stream.buffer_bytes,
+        }
 
 
 @lru_cache(maxsize=4096)
