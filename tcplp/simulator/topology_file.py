@@ -3,13 +3,15 @@
 import math
 import tomllib
 from itertools import combinations
-from os import PathLike, fspath
+from os import PathLike
+from pathlib import Path
 from typing import Annotated, TypeVar
 
 import msgspec
 
 from hushkit.common import text
 from hushkit.common.errors import UsageError
+from hushkit.common.host.files import read_limited
 from hushkit.tcplp.simulator.topology import MAX_NODES, Link, Node, Role, Topology
 
 VERSION = 1
@@ -44,18 +46,14 @@ class _File(msgspec.Struct, forbid_unknown_fields=True):
 
 
 def read_topology(path: str | PathLike[str]) -> Topology:
+    content = read_limited(Path(path), MAX_BYTES)
     try:
-        with open(fspath(path), "rb") as file:
-            return parse_topology(file.read(MAX_BYTES + 1))
-    except OSError as error:
-        raise UsageError(f"cannot read {path}: {error.strerror}") from None
+        return parse_topology(content)
     except UsageError as error:
         raise UsageError(f"{path}: {error.message}", hint=error.hint) from None
 
 
 def parse_topology(content: bytes) -> Topology:
-    if len(content) > MAX_BYTES:
-        raise UsageError("a topology may have at most 1 MiB")
     try:
         # Text that was copied from a page has no-break spaces.
         document = tomllib.loads("\n".join(text.decode(content).replace("\xa0", " ").splitlines()))

@@ -1,7 +1,6 @@
 """Every command that reads a small file refuses a huge one, within a cap on memory and time."""
 
 import os
-import resource
 import shlex
 import socket
 
@@ -9,6 +8,7 @@ import pytest
 
 from hushkit import ghostor, jedi
 from tests.support.commands import run_hushkit
+from tests.support.faults import capped
 
 PROVIDERS = "-p {closed} -p {also_closed}"
 SITE = "--name a.example --server {closed}"
@@ -44,11 +44,6 @@ COMMANDS = [
 ]
 
 
-def cap():
-    resource.setrlimit(resource.RLIMIT_CPU, (20, 20))
-    resource.setrlimit(resource.RLIMIT_DATA, (1 << 30, 1 << 30))
-
-
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("limits")
@@ -82,6 +77,6 @@ def test_a_huge_file_is_refused(folder, urls, command):
     env = {"PATH": os.environ["PATH"], "HOME": str(folder), "OPENBLAS_NUM_THREADS": "1"}
     env |= {"AWS_ENDPOINT_URL": urls["closed"], "AWS_EC2_METADATA_DISABLED": "true"}
     env |= {"AWS_ACCESS_KEY_ID": "made-up", "AWS_SECRET_ACCESS_KEY": "made-up"}
-    result = run_hushkit(*words, status=None, cwd=folder, env=env, preexec_fn=cap)
+    result = run_hushkit(*words, status=None, cwd=folder, env=env, preexec_fn=capped())
     assert result.returncode in (1, 2)
     assert "huge.pem" in result.stderr.rpartition("error: ")[2]

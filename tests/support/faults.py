@@ -1,5 +1,6 @@
 """Faults to put a service through, and what it may not leak meanwhile."""
 
+import resource
 import socket
 import subprocess
 import threading
@@ -39,6 +40,16 @@ def filled(disk, *, spare=0):
         yield
     finally:
         ballast.unlink()
+
+
+def capped(*, seconds=20, mebibytes=1024):
+    """A `preexec_fn` that caps a child's processor time and memory."""
+
+    def cap():
+        resource.setrlimit(resource.RLIMIT_CPU, (seconds, seconds))
+        resource.setrlimit(resource.RLIMIT_DATA, (mebibytes << 20, mebibytes << 20))
+
+    return cap
 
 
 def family(pid):

@@ -8,13 +8,13 @@ import sys
 import openpyxl
 import pytest
 
+from tests.support.faults import capped
+
 CAPPED_LOAD = """
-import resource, sys, duckdb
+import sys, duckdb
 from hushkit import UsageError
 from hushkit.common.tables import load_table
 
-resource.setrlimit(resource.RLIMIT_CPU, (15, 15))
-resource.setrlimit(resource.RLIMIT_DATA, (1 << 30, 1 << 30))
 try:
     load_table(duckdb.connect(config={"threads": 1}), "t", sys.argv[1])
 except UsageError as error:
@@ -55,4 +55,4 @@ def test_it_is_refused_with_the_limit(name, tmp_path):
     write, expected = CASES[name]
     write(tmp_path / name)
     command = [sys.executable, "-c", CAPPED_LOAD, tmp_path / name]
-    assert expected in subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    assert expected in subprocess.check_output(command, text=True, preexec_fn=capped(seconds=15))

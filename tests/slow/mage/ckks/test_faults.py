@@ -20,7 +20,7 @@ STEPS = {
     "encrypt": "encrypt plan --secret-key secret --input x=x.npy",
     "run": "run plan in --server-key key",
     "run on workers": "run workers in --server-key key",
-    "decrypt": "decrypt out --secret-key secret",
+    "decrypt": "decrypt out --secret-key secret --exact",
 }
 
 
