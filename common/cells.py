@@ -21,6 +21,8 @@ SOMETIMES_MISSING = (
     "\u2013",
     "\u2014",
     ".",
+    # What a spreadsheet leaves where a formula failed.
+    *("#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"),
 )
 MISSING = (*ALWAYS_MISSING, *SOMETIMES_MISSING)
 TRUE = ("true", "wahr", "vrai", "verdadero")

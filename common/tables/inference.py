@@ -94,6 +94,7 @@ class _Inspector:
                 found = self.connection.execute(unquoted + one_of(column.source, column.markers))
                 column.markers = sorted(marker for (marker,) in found.fetchall())
             column.two_letter_codes = self._all(matches(_CELL, "[A-Z]{2}"))
+            self._refuse_strays_in_a_quantity(column)
             self._warn_of_strays(column)
 
     def _read_as_stated(self, column: _Column) -> None:
@@ -255,12 +256,28 @@ class _Inspector:
             fit.example = self._aggregate(f"min({_CELL})", differ)[0]
         return fit
 
+    def _strays(self, usual: str) -> Sequence[Any]:
+        """How many values there are, how many do not match `usual`, and one of those."""
+        odd = f"FILTER (NOT {matches(_CELL, usual)})"
+        return self._aggregate(f"count(*), count(*) {odd}, min({_CELL}) {odd}")
+
+    def _refuse_strays_in_a_quantity(self, column: _Column) -> None:
+        """As text it would sort 10 before 9, and whoever queries it sees no warning."""
+        if not is_named_as("quantity", column.name):
+            return
+        total, strays, example = self._strays(
+            "|".join(numbers.pattern(mark, padded=True) for mark in ".,")
+        )
+        if 0 < strays < total / 2:
+            raise UsageError(
+                f"{example!r} in column {column.name!r} is no number, though most values are",
+                hint="Mend it, or pass --read missing=VALUE if it means no value, "
+                f"or --read text={column.name} if the column is text.",
+            )
+
     def _warn_of_strays(self, column: _Column) -> None:
         """A few odd cells turn a column of numbers or dates into text; say which."""
-        figure = matches(_CELL, rf"-?\d+([.,]\d+)?|{dates.ISO_DATE}")
-        total, strays, example = self._aggregate(
-            f"count(*), count(*) FILTER (NOT {figure}), min({_CELL}) FILTER (NOT {figure})"
-        )
+        total, strays, example = self._strays(rf"-?\d+([.,]\d+)?|{dates.ISO_DATE}")
         if 0 < strays <= total / 4:
             self.warn(
                 f"{column.name!r} is read as text because of {example!r}; "

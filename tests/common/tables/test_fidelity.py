@@ -277,3 +277,17 @@ def test_number_formats_decide_how_a_code_or_date_reads(tmp_path, suffix):
 def test_text_and_typed_readings_have_the_same_rows(read):
     frame = pd.DataFrame({"a": ["x", None], "b": [1.5, 2.0]})
     assert read(frame.to_csv(), loader=load_text)[1] == [("0", "x", "1.5"), ("1", None, "2.0")]
+
+
+@pytest.mark.parametrize("stray", ["about 12", "１２", "on request"])
+def test_a_stray_word_does_not_turn_prices_into_text(read, stray):
+    text = f"item;price\na;9\nb;{stray}\nc;1.000,50\n"
+    with pytest.raises(UsageError, match=f"'{stray}' in column 'price' is no number"):
+        read(text)
+    assert column(read(text, f"missing={stray}"), 1) == [9, None, Decimal("1000.5")]
+    assert column(read(text, "text=price"), 1) == ["9", stray, "1.000,50"]
+    assert column(read(text.replace("price", "house")), 1) == ["9", stray, "1.000,50"]
+
+
+def test_a_formula_that_failed_is_no_value(read):
+    assert column(read("item,share\na,9\nb,#DIV/0!\nc,10\nd,#REF!\n"), 1) == [9, None, 10, None]
