@@ -19,10 +19,11 @@ _MEANINGS = {
     "sales balance income tax discount rate ratio score rating weight height length width size "
     f"area distance duration temperature temp speed quantity qty count mean {_COORDINATES}",
     "coordinate": _COORDINATES,
+    "birth": "birth birthday birthdate born dob geboren geburtsdatum naissance nacimiento",
 }
 
 
-def is_named_as(meaning: Literal["code", "quantity", "coordinate"], name: str) -> bool:
+def is_named_as(meaning: Literal["code", "quantity", "coordinate", "birth"], name: str) -> bool:
     """By its last telling word, as in `tax_code` and `account_balance`."""
     words = re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
     known = {word for listed in _MEANINGS.values() for word in listed.split()}

@@ -1,5 +1,7 @@
 """SQL that recognises and converts dates and timestamps. It gives NULL for anything else."""
 
+from datetime import date
+
 from hushkit.common.tables.sql import literal, matches
 
 ISO_DATE = r"\d{4}-\d\d-\d\d"
@@ -56,3 +58,9 @@ def as_timestamp(value: str, order: str) -> str:
     hours = f"if({half} = '', 0, {twelve_hour_shift}) - coalesce(try_cast({zone_hours} AS INT), 0)"
     minutes = f"coalesce(try_cast({zone_hours}[1] || {zone_minutes} AS INT), 0)"
     return f"({as_date(value, order)} + {time} + to_minutes(60 * ({hours}) - {minutes}))"
+
+
+def in_the_past(value: str, reading: str) -> str:
+    """SQL that takes a year of two digits, if it is still to come, for the century before."""
+    is_ahead = f"{matches(value, SHORT_YEAR)} AND year({reading}) > {date.today().year}"
+    return f"({reading} - to_years(100 * ({is_ahead})::INT))"

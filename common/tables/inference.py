@@ -238,15 +238,17 @@ class _Inspector:
             return False
         has_time = column.stated == "timestamp" or self._any(dates.has_time(_CELL))
         convert = dates.as_timestamp if has_time else dates.as_date
+        is_birth = is_named_as("birth", column.name)
         for order in [self.options.date_order] if self.options.date_order else ["dmy", "mdy"]:
-            if self._all(f"{convert(_CELL, order)} NOTNULL"):
-                column.readings[order] = convert(_CELL, order) + "::DATE" * (
-                    column.stated == "date"
-                )
+            if self._all(f"{(reading := convert(_CELL, order))} NOTNULL"):
+                reading = dates.in_the_past(_CELL, reading) if is_birth else reading
+                is_date = column.stated == "date" or (is_birth and not has_time)
+                column.readings[order] = reading + "::DATE" * is_date
         if column.readings:
             column.fit = self._fit(column, "date_order")
             if self._any(matches(_CELL, dates.SHORT_YEAR)):
-                self.warn(f"two-digit years in {column.name!r} were read as 1969 to 2068")
+                years = "the last hundred years" if is_birth else "1969 to 2068"
+                self.warn(f"two-digit years in {column.name!r} were read as {years}")
         return bool(column.readings)
 
     def _fit(self, column: _Column, option: Any) -> Fit:

@@ -57,9 +57,16 @@ def find_header(head: Sequence[Row], line: int | None, expected: Collection[str]
     fullest = max(row.filled for row in rows)
     usual_width = Counter(len(row.cells) for row in reversed(rows)).most_common(1)[0][0]
     before_blank = {row.line for row, below in pairwise(head) if not below.filled}
+    title = None
     while len(rows) > 1 and _is_title(rows, fullest, usual_width, rows[0].line in before_blank):
-        del rows[0]
+        title = rows.pop(0)
     first, below = rows[0], [row.cells for row in rows[1 : 1 + _COMPARED_ROWS]]
+    if title and title.line not in before_blank and _may_be_the_header(title, first, below):
+        raise UsageError(
+            f"line {title.line} is either a title, or a header that names only some columns",
+            hint=f"Pass --read header_line={title.line} if it holds the names, "
+            f"or header_line={first.line} if that line does.",
+        )
     if _holds_no_names(first.cells, below):
         return Header(first.line - 1, [""] * len(first.cells))
     if are_alike(first.cells, below) and not _names_in_figures(first.cells, below):
@@ -91,6 +98,18 @@ def _is_title(rows: Sequence[Row], fullest: int, usual_width: int, before_blank:
         return True
     # One row that is too long is a fault to report, and no reason to distrust the header.
     return len(row.cells) < usual_width and not any(map(is_figure, rows[1].cells))
+
+
+def _may_be_the_header(title: Row, first: Row, below: list[list[str]]) -> bool:
+    """Unless a column has a word above figures, nothing shows that the next row holds names."""
+    if title.filled < 2 or len(title.cells) != len(first.cells):
+        return False
+    if title.cells[0].strip().endswith(":") or any(map(is_figure, title.cells)):
+        return False
+    return not any(
+        not is_figure(cell) and any(map(is_figure, values))
+        for cell, values in _columns(first.cells, below)
+    )
 
 
 def _columns(cells: list[str], below: list[list[str]]) -> Iterator[tuple[str, list[str]]]:

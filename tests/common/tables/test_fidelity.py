@@ -291,3 +291,17 @@ def test_a_stray_word_does_not_turn_prices_into_text(read, stray):
 
 def test_a_formula_that_failed_is_no_value(read):
     assert column(read("item,share\na,9\nb,#DIV/0!\nc,10\nd,#REF!\n"), 1) == [9, None, 10, None]
+
+
+def test_nobody_is_born_in_the_future(read):
+    text = "date_of_birth,due\n15-Jan-67,15-Jan-67\n15-Jan-05,15-Jan-05\n15-Jan-2067,15-Jan-99\n"
+    years = [(1967, 2067), (2005, 2005), (2067, 1999)]
+    assert read(text)[1] == [tuple(date(year, 1, 15) for year in row) for row in years]
+
+
+def test_a_header_with_unnamed_columns_is_not_skipped_as_a_title(read):
+    text = "name,note,,\nAnn,late,Paris,red\nBob,early,Rome,blue\nCy,ok,Oslo,green\n"
+    with pytest.raises(UsageError, match="line 1 is either a title, or a header"):
+        read(text)
+    assert column(read(text, "header_line=1")) == ["Ann", "Bob", "Cy"]
+    assert column(read("Staff,by town,,\nname,note,town,age\nAnn,late,Paris,31\n")) == ["Ann"]
