@@ -40,6 +40,8 @@ _PHONE = re.compile(
     r".*[+(].*|[\d ]+|0(\D*\d){7,}|(?=(\D*\d){9})(1\D)?\d{2,5}(\D{1,3}\d{2,8})+|\d{3}-\d{4}"
 )
 _MAY_BE_A_DATE = re.compile(r"\W*\w+\W+\w+\W+(\w+\W+)?\d{2,4}(\W|T|$)")
+# A year, or a year and a month, is a key among dates. Any other stray there is a placeholder.
+_PART_OF_A_DATE = re.compile(r"(\d\d?[-./])?(1[89]|20)\d\d([-./]\d\d?)?")
 _SHORT_YEAR = re.compile(SHORT_YEAR)
 _SAMPLE = 2000
 _CENTURY_DIGITS = 2
@@ -155,11 +157,11 @@ class KeyColumn:
         if (
             cell in self._missing
             or self._is_placeholder(text)
-            or (self._dates and text not in self._dates)
+            or (self._dates and text not in self._dates and not _PART_OF_A_DATE.fullmatch(text))
         ):
             self._unused[text if len(self._unused) < _SAMPLE else ""] += 1
             return ""
-        if self._dates:
+        if text in self._dates:
             self._kinds["dates"] += 1
             return self._dates[text][_CENTURY_DIGITS * without_century :]
         if self._is_verbatim:
