@@ -1,11 +1,11 @@
 """Noise that drowns a result's own, after Li, Micciancio, Schultz and Sorrell (2022).
 
 A result's own noise tells the server of the secret key, and the owner of the server's inputs. So
-the owner floods each value that it decrypts, and the server each ciphertext that it returns.
+the owner floods each value that it decrypts, and the server each result that its inputs went into.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -39,13 +39,13 @@ def owners_deviation(array: RealArray, among: Sequence[RealArray]) -> float:
 
 
 def with_floods(
-    outputs: Sequence[RealArray], parameters: Parameters, *, by_server: bool
+    outputs: Sequence[RealArray], parameters: Parameters, *, by_server: Collection[str] = ()
 ) -> tuple[RealArray, ...]:
-    """The outputs with the errors that they have once they are flooded."""
+    """The outputs with the errors that they have once flooded. The server floods those named."""
     ciphertexts, flooded = sum(each.ciphertexts(parameters.slots) for each in outputs), []
     for array in outputs:
         noise, flood = own_noise(array), array.flood or 0.0
-        if by_server:
+        if array.name in by_server:
             # A bound on both parts of every slot bounds the coefficients' Euclidean norm.
             flood = _deviation(noise * math.sqrt(2), ciphertexts)
         spread = owners_deviation(array, outputs) + flood * math.sqrt(parameters.slots)

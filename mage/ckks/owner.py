@@ -130,6 +130,7 @@ class Owner:
         noise_key = hashlib.sha256(b"flooding" + self._secret.to_string()).digest()
         value = Value(memoryview(bytearray(place.size)), 2, len(parameters.base))
         lengths = itertools.cycle(chunk_lengths(array.row_length, parameters.slots))
+        largest = 0.0
         for number, length in zip(range(place.count), lengths, strict=False):
             place.read_into(value, number, scheme.ring)
             try:
@@ -146,7 +147,13 @@ class Owner:
                 # The same noise each time, or decrypting again and again would average it out.
                 seed = hmac.digest(noise_key, repr(deviation).encode() + value.data, "sha256")
                 values = flood_values(values, deviation, seed[:16])
+            largest = max(largest, np.abs(values).max())
             yield values
+        if not exact and largest < with_floods(results.contents.arrays, parameters)[index].error:
+            warn(
+                f"{array.name!r} is smaller than its error, and may be only noise. "
+                "Tighter bounds, or fewer planned rows, lessen the error."
+            )
 
 
 def _cut(blocks: Iterable[Reals], lengths: Sequence[int]) -> Iterator[Reals]:
@@ -242,7 +249,7 @@ def stated(results: StoredFile, *, exact: bool) -> Sequence[RealArray]:
         # Not through `warnings`, whose filters could turn it into an error in a working program.
         warn(SHARING_WARNING)
         return arrays
-    flooded = with_floods(arrays, results.parameters, by_server=False)
+    flooded = with_floods(arrays, results.parameters)
     least = 2.0**-results.parameters.scale_bits
     for before, after in zip(arrays, flooded, strict=True):
         if before.noise is UNSET:
@@ -267,12 +274,4 @@ def decrypt(results: StrPath, *, secret_key: StrPath, exact: bool = False) -> di
 
 def read_results(results: StrPath, secret_key: StrPath, *, exact: bool = True) -> dict[str, Values]:
     owner, stored = open_results(results, secret_key)
-    values = owner.results(stored, exact=exact).as_arrays()
-    if not exact:
-        for each in with_floods(stored.contents.arrays, stored.parameters, by_server=False):
-            if np.abs(values[each.name]).max(initial=0) < each.error:
-                warn(
-                    f"{each.name!r} is smaller than its error of up to {each.error:.2g}, and may "
-                    "be only noise. Tighter bounds, or fewer planned rows, lessen the error."
-                )
-    return values
+    return owner.results(stored, exact=exact).as_arrays()

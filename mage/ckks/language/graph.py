@@ -83,6 +83,8 @@ class Graph:
         node = self.nodes.add(op, operands, stage, polynomials)
         check_count(node)
         self.nodes.bound[node], self.nodes.error[node] = min(bound, _HUGE), min(error, _HUGE)
+        derives = self.nodes.from_plain_input
+        derives[node] = op is Op.PLAIN_INPUT or any(derives[each] for each in operands)
         return node
 
     def _unary(self, op: Op, a: Node, stage: int, noise: float, step: int = 0) -> Node:

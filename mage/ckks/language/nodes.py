@@ -36,6 +36,7 @@ class Nodes:
     first, second, third = _column("I"), _column("I"), _column("I")
     stage, time, held = _column("I"), _column("I"), _column("?")
     bound, error = _column("d"), _column("d")
+    from_plain_input = _column("?")
     # Those of the instruction, and the factor of a SCALE.
     x, y, factor = _column("I"), _column("Q"), _column("d")
     # A plaintext's period, and where the rest of its literal lies.

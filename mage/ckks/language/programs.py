@@ -48,6 +48,8 @@ class _Tracer:
     input_lines: dict[str, str] = field(default_factory=dict)
     operations: Counter[int] = field(default_factory=Counter)
     rotation_steps: set[int] = field(default_factory=set)
+    from_plain_inputs: set[str] = field(default_factory=set)
+    """The outputs whose noise could tell of the server's inputs."""
 
     @property
     def keys(self) -> dict[str, str | None]:
@@ -76,7 +78,7 @@ class _Tracer:
     def interface(self, parameters: Parameters) -> CkksInterface:
         outputs = tuple(self.outputs.values())
         if self.floods:
-            outputs = with_floods(outputs, parameters, by_server=bool(self.plain_inputs))
+            outputs = with_floods(outputs, parameters, by_server=self.from_plain_inputs)
         return CkksInterface(
             parameters=parameters,
             inputs=tuple(self.inputs),
@@ -283,6 +285,8 @@ def output(name: str, array: EncryptedArray) -> None:
     # For the fresh encryption of zero that the server adds.
     error += tracer.graph.noise.rescaling * tracer.floods
     depth = n.stage[made[0]] // 2
+    if any(n.from_plain_input[node] for node in n.scan(made)):
+        tracer.from_plain_inputs.add(name)
     rows = RowsOf(array._rows.table, tracer.keys[array._rows.table]) if array._rows else UNSET
     tracer.outputs[name] = RealArray(
         name, array.shape, bound, array._packed, error, depth, rows_of=rows

@@ -18,6 +18,7 @@ from tests.mage.ckks.checks import (
     workload_inputs,
     workload_results,
 )
+from tests.support.commands import run_hushkit
 
 
 @pytest.fixture(autouse=True)
@@ -85,6 +86,24 @@ def test_a_ciphertext_shows_no_more_of_the_servers_input_than_its_value(flood):
     assert (all_slots()[1][second_half] != first[second_half]) == flood
     if flood:
         assert slots[3::4].std() == pytest.approx(output.flood * np.sqrt(len(slots)), rel=0.1)
+
+
+def test_the_server_floods_only_what_its_input_went_into():
+    def results(x, w):
+        return [x * x, x * x + w, (x * w).sum(), -rotate(x * w, 1) * x]
+
+    plan = check(results, {"x": 8, "w": 8}, "w", flood=True)
+    assert [bool(each.flood) for each in plan.ckks.outputs] == [False, True, True, True]
+    assert plan.ckks.outputs[0].error < plan.ckks.outputs[1].error / 10
+
+
+@pytest.mark.parametrize("value", [0, 0.5])
+def test_a_result_that_is_only_noise_is_called_so(value, capsys):
+    compute(plan_of(lambda x: x * x, {"x": 8}, flood=True), {"x": np.full(8, value)})
+    ckks.decrypt("out", secret_key="secret")
+    printed = run_hushkit("mage", "ckks", "decrypt", "out", "--secret-key", "secret").stderr
+    for said in (capsys.readouterr().err, printed):
+        assert ("may be only noise" in said) == (value == 0)
 
 
 def test_wide_noise_is_uniform_in_its_low_digits():
