@@ -22,6 +22,6 @@ _mount(app, "For operators", admin.backup, admin.restore, admin.migrate, admin.s
 _mount(app, "For users", browse.browse, proxy.proxy, policies.stack, orders.activity, orders.export)
 _mount(app, "For users", orders.forget, orders.invite, orders.join)
 _mount(policy, None, policies.new, policies.check, orders.apply, orders.vote)
-_mount(key, None, keys.phrase, keys.recover, keys.offer, keys.accept, keys.replace)
+_mount(key, None, keys.phrase, keys.recover, keys.offer, keys.accept, keys.replace, keys.voter)
 app.add_typer(key, name="key", rich_help_panel="For users")
 app.add_typer(policy, name="policy", rich_help_panel="For users")

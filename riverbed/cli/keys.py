@@ -44,6 +44,15 @@ def recover(user: User, policies: flags.Policies, state: flags.UserState = None)
     print(f"the key of {user} is in {path}")
 
 
+def voter(user: User, policies: flags.Policies, state: flags.UserState = None) -> None:
+    """Print the line with which a group's policy gives you a vote."""
+    from hushkit.common.crypto.keys import load_or_create_key, public_bytes
+    from hushkit.riverbed.protocol.tickets import owner_of
+
+    key = public_bytes(load_or_create_key(_key_file(user, policies, state)))
+    print(f"VOTER: {owner_of(key, _user_id(user))}  # {_user_id(user)}")
+
+
 def offer(
     policies: flags.Policies,
     listen: Annotated[

@@ -45,6 +45,8 @@ class Agent:
         self.visits = Visits(state)
         # Servers that have erased her data, but wait for a next hop to confirm.
         self.unconfirmed = Visits(state, "unconfirmed")
+        # Servers that have erased it, and that a name alone still means.
+        self.erased = Visits(state, "erased")
         # Servers that have yet to hear that her key is replaced.
         self.rekeying = Visits(state, "rekeying")
         self.invitations = Invitations(state)

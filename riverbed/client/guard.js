@@ -2,7 +2,7 @@
 // by HTTPS, so a navigation there is turned, here, into one to the page that asks the user.
 (() => {
   const script = /** @type {HTMLScriptElement} */ (document.currentScript);
-  const { hosts = "", exempt = "", leave = "", cookies = "", windows } = script.dataset;
+  const { hosts = "", exempt = "", leave = "", cookies = "", windows, types } = script.dataset;
   script.remove();
   const page = /** @type {any} */ (window);
   const question = new URL(leave, location.href).href;
@@ -132,14 +132,38 @@
     return Object.defineProperty(opened, "location", { get: () => place, set: go });
   }
 
-  /** All text passes, but a javascript: address yields no document. @param {any} frame */
+  // The proxy requires Trusted Types, so that a javascript: address comes past us. A page that
+  // requires them itself must keep what that gives it, and may have a default policy of its own.
+  let isTyped = types === "required";
+  const isRequiredBy = (/** @type {Document} */ owner) =>
+    [...owner.querySelectorAll("meta[http-equiv=content-security-policy i]")].some((meta) =>
+      /require-trusted-types-for/i.test(meta.getAttribute("content") ?? ""),
+    );
+  const defaultOf = pristine(page.TrustedTypePolicyFactory, "defaultPolicy");
+
+  /** @param {any} frame */
   function trustText(frame) {
-    const same = (/** @type {string} */ text) => text;
-    /** @param {string} code @param {string} _ @param {string} sink */
-    const createScript = (code, _, sink) => (sink === "Location href" ? `${code}%0A;void 0` : code);
+    /** @type {any} */
+    let own = null;
+    /** @param {string} rule @returns {(text: string, ...rest: any[]) => string | null} */
+    const passing = (rule) => (text, ...rest) => {
+      isTyped ||= isRequiredBy(document);
+      const isStrict = isTyped || !rest[1] || isRequiredBy(frame.document);
+      const made = isStrict ? own?.[rule]?.(text, ...rest) : text;
+      // A javascript: address yields no document.
+      return made != null && rest[1] === "Location href" ? `${made}%0A;void 0` : made;
+    };
     try {
-      const rules = { createHTML: same, createScriptURL: same, createScript };
-      frame.trustedTypes.defaultPolicy ?? frame.trustedTypes.createPolicy("default", rules);
+      const factory = frame.trustedTypes;
+      if (defaultOf(factory)) return;
+      const rules = ["createHTML", "createScript", "createScriptURL"].map((r) => [r, passing(r)]);
+      const ours = factory.createPolicy("default", Object.fromEntries(rules));
+      Object.defineProperty(factory, "defaultPolicy", { get: () => own && ours });
+      replace(factory, "createPolicy", (create) => (/** @type {any[]} */ ...given) => {
+        if (given[0] !== "default" || own) return create.apply(factory, given);
+        own = { ...given[1] };
+        return ours;
+      });
     } catch {
       // Another origin's frame, or the app's own CSP forbids any default policy.
     }

@@ -44,7 +44,7 @@ def cookie_domains(protection: Protection) -> list[str]:
     return [site, f".{site}"] if protection.policy.covers_subdomains and not leaky else []
 
 
-def _guard(protection: Protection, leave: str, one_window: bool) -> bytes:
+def _guard(protection: Protection, leave: str, one_window: bool, own_policies: bytes) -> bytes:
     site, policy = protection.site, protection.policy
     hosts = [site, www_alias(site), *[f".{site}"] * policy.covers_subdomains]
     settings = {
@@ -58,6 +58,7 @@ def _guard(protection: Protection, leave: str, one_window: bool) -> bytes:
         "cookies": cookie_domains(protection),
         "leave": [leave],
         "windows": ["one" if one_window else "any"],
+        "types": ["required"] * (b"require-trusted-types-for" in own_policies.lower()),
     }
     data = "".join(f' data-{name}="{escape(" ".join(each))}"' for name, each in settings.items())
     return b"<script%s>%s</script>" % (data.encode(), _SCRIPT)
@@ -71,12 +72,18 @@ def _disarmed(tag: re.Match[bytes]) -> bytes:
 
 
 class PageEditor:
-    """Edits one HTML body as it flows."""
+    """Edits one HTML body as it flows. `own_policies` is the app's Content-Security-Policy."""
 
     def __init__(
-        self, protection: Protection, leave: str, *, gzip: bool, one_window: bool = False
+        self,
+        protection: Protection,
+        leave: str,
+        *,
+        gzip: bool,
+        one_window: bool = False,
+        own_policies: bytes = b"",
     ) -> None:
-        self._guard = _guard(protection, leave, one_window)
+        self._guard = _guard(protection, leave, one_window, own_policies)
         self._inflater = zlib.decompressobj(zlib.MAX_WBITS | 16) if gzip else None
         self._held = b""
         self._first: bytes | None = b""

@@ -28,9 +28,12 @@ class Orders:
         self.file = policies.sites()[protection.site]
         self.targets = [target]
         if target.host == host.strip().lower():
-            visited = agent.visits.of(protection.site)
             whole_site = same_host(target.host, protection.site)
-            self.targets = [t for t in visited if whole_site or t.host == target.host] or [target]
+            holding, erased = (
+                [t for t in known.of(protection.site) if whole_site or t.host == target.host]
+                for known in (agent.visits, agent.erased)
+            )
+            self.targets = holding or erased or [target]
         self._unconfirmed: dict[str, str] = {}
 
     async def _each(
@@ -78,6 +81,7 @@ class Orders:
                 agent.unconfirmed.add(site, target)
             else:
                 agent.unconfirmed.remove(site, target)
+                agent.erased.add(site, target)
                 agent.visits.remove(site, target)
         others = (
             "Data that another device sent with another key is not touched, even under the same "

@@ -9,7 +9,7 @@ from hushkit.riverbed.policy.terms import Terms, Trust
 _AMENDING = {
     "never": "this policy cannot change",
     "founder": "the first member can change this policy",
-    "majority": "most of the members together can change this policy",
+    "majority": "only all members together can change this policy, since it names no VOTER",
     "unanimous": "only all members together can change this policy",
 }
 
@@ -57,7 +57,8 @@ def _terms(policy: Terms) -> Iterator[str]:
         who = "anyone who has" if policy.membership == "open" else "invited users who have"
         yield f"- Your data may be combined with that of {who} the same policy."
         yield "  Once it is, you cannot erase it through Riverbed."
-        yield f"  Then {_AMENDING[policy.amendment]}."
+        named = f"most of its {counted(len(policy.voters), 'named voter')} can change this policy"
+        yield f"  Then {named if policy.voters else _AMENDING[policy.amendment]}."
     else:
         yield "- Your data is never combined with anyone else's: you get your own copy of the app."
     if policy.persistent_storage:

@@ -84,6 +84,7 @@ def _lines(policy: Policy) -> Iterator[str]:
         yield f"MEMBERSHIP: {policy.membership}"
     if policy.amendment != "never":
         yield f"AMENDMENT: {policy.amendment}"
+    yield from _each("VOTER", policy.voters)
     yield f"PERSISTENT-STORAGE: {policy.persistent_storage}"
     yield f"TRACKING: {policy.tracking}"
     for destination in sorted(policy.destinations, key=lambda each: str(each.pattern)):

@@ -19,7 +19,10 @@ from hushkit.riverbed.policy.terms import Destination, Trust
 MAX_POLICY_BYTES = 512 * 1024
 _NETWORK = "ALLOW-TO-NETWORK"
 _ALIASES = {"USERID": "USER-ID", "E-MAIL": "EMAIL", "EMAIL-ADDRESS": "EMAIL"}
-_NOT_IN_A_CHILD = ("USER-ID", "EMAIL", "COVER-SUBDOMAINS", "EXEMPT-CDN", "MEMBERSHIP", "AMENDMENT")
+_NOT_IN_A_CHILD = (
+    *("USER-ID", "EMAIL", "COVER-SUBDOMAINS", "EXEMPT-CDN"),
+    *("MEMBERSHIP", "AMENDMENT", "VOTER"),
+)
 # Each is a valid host name, and whoever types one means something else.
 _NOT_HOSTS = ("none", "nobody", "no", "false", "yes", "true", "all", "any", "and", "or")
 
@@ -58,6 +61,12 @@ def _hash(text: str) -> str:
     if not re.fullmatch(r"[0-9a-f]{32,128}", digits):
         raise ValueError(f"{text[:70]!r} is not a hash in hexadecimal")
     return digits
+
+
+def _voter(text: str) -> str:
+    if not re.fullmatch(r"[0-9a-f]{64}", text.lower()):
+        raise ValueError(f"{text[:70]!r} is not a voter; `hushkit riverbed key voter` prints one")
+    return text.lower()
 
 
 def _host(text: str) -> HostPattern:
@@ -106,6 +115,7 @@ _REPEATED: dict[str, Callable[[str], list[object]]] = {
     _NETWORK: _several(_host),
     "ALLOW-UNATTESTED": _several(_named_host),
     "EXEMPT-CDN": _several(_host),
+    "VOTER": _several(_voter),
     STACK: _stack,
     "TRUSTED-TPM-ROOT": _several(_hash),
     "TRUSTED-VENDOR": _several(_hash),
@@ -205,6 +215,7 @@ class _Block:
             aggregation=self._one("AGGREGATION", False),
             membership=self._one("MEMBERSHIP", "invited", inherit=False),
             amendment=self._one("AMENDMENT", "never", inherit=False),
+            voters=self._all("VOTER", inherit=False),
             unattested=self._all("ALLOW-UNATTESTED", inherit=False),
             persistent_storage=self._one("PERSISTENT-STORAGE", False),
             tracking=self._one("TRACKING", "universe"),
@@ -228,6 +239,9 @@ class _Block:
         rules = self._values["MEMBERSHIP"] | self._values["AMENDMENT"]
         if "open" in rules and "majority" in rules:
             raise LineError(rules["majority"].line, "in an open group, anyone can make a majority")
+        if "majority" not in rules:
+            for field in self._values["VOTER"].values():
+                raise LineError(field.line, "a VOTER counts only under AMENDMENT: majority")
 
     def _check_consent(self) -> None:
         for pattern, field in self._values["ALLOW-UNATTESTED"].items():

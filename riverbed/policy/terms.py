@@ -43,6 +43,8 @@ class Terms:
     aggregation: bool = False
     membership: Literal["invited", "open"] = "invited"
     amendment: Literal["never", "founder", "majority", "unanimous"] = "never"
+    # The owners whose votes count towards a majority.
+    voters: frozenset[str] = frozenset()
     persistent_storage: bool = False
     tracking: Literal["universe", "value"] = "universe"
     destinations: frozenset[Destination[Self]] = frozenset()

@@ -54,6 +54,11 @@ def invitation_token(secret: bytes | None) -> str | None:
     return hashlib.sha256(b"riverbed invitation 1\0" + secret).hexdigest() if secret else None
 
 
+def owner_of(key: bytes, user_id: str) -> str:
+    """The name by which servers, and a policy's `VOTER` lines, know a user."""
+    return hashlib.sha256(key + user_id.encode()).hexdigest()
+
+
 @dataclass(frozen=True)
 class Claim:
     """What a ticket means at the server where its chain ends."""
@@ -83,13 +88,13 @@ class Claim:
 
     @cached_property
     def owner(self) -> str:
-        return hashlib.sha256(self.grant.user + self.policy.user_id.encode()).hexdigest()
+        return owner_of(self.grant.user, self.policy.user_id)
 
     @property
     def successor(self) -> str | None:
         """The owner that an order to replace her key names."""
         key = self.grant.successor
-        return hashlib.sha256(key + self.policy.user_id.encode()).hexdigest() if key else None
+        return owner_of(key, self.policy.user_id) if key else None
 
     @property
     def site(self) -> str:

@@ -1,11 +1,11 @@
 """Orders about a shared universe: withdraw an invitation, and vote for a new policy."""
 
 from hushkit.common.crypto.keys import public_bytes
-from hushkit.riverbed.policy.model import identity
+from hushkit.riverbed.policy.model import Policy, identity
 from hushkit.riverbed.protocol.messages import Done, RefusedError
 from hushkit.riverbed.protocol.tickets import Claim, invitation_token
 from hushkit.riverbed.server.registry import Registry
-from hushkit.riverbed.server.store import Change
+from hushkit.riverbed.server.store import Change, Store
 from hushkit.riverbed.server.universe import Universe
 
 
@@ -31,6 +31,17 @@ async def renew_invitation(registry: Registry, order: Claim, hers: list[Universe
     return Done(len(groups))
 
 
+def _votes_missing(store: Store, universe: str, policy: Policy, wanted: str) -> int:
+    votes = store.voters(universe, wanted)
+    if policy.amendment == "founder":
+        return int(store.founder(universe) not in votes)
+    of_everyone = store.member_count(universe) - len(votes)
+    if not policy.voters:
+        return of_everyone
+    # A member can join again under any number of keys, so a majority is of those who are named.
+    return min(of_everyone, len(policy.voters) // 2 + 1 - len(policy.voters.intersection(votes)))
+
+
 async def count_vote(registry: Registry, order: Claim, hers: list[Universe]) -> Done:
     """By the rule in the old policy."""
     if not hers or not (policy := hers[0].policy):
@@ -50,13 +61,7 @@ async def count_vote(registry: Registry, order: Claim, hers: list[Universe]) -> 
     async with store.changing() as change:
         universe.check_current()
         change.vote(universe.record.id, order.owner, wanted)
-    voters = store.voters(universe.record.id, wanted)
-    members = store.member_count(universe.record.id)
-    missing = {
-        "founder": int(store.founder(universe.record.id) not in voters),
-        "majority": members // 2 + 1 - len(voters),
-        "unanimous": members - len(voters),
-    }[policy.amendment]
+    missing = _votes_missing(store, universe.record.id, policy, wanted)
     if missing <= 0:
         await registry.change(universe, order, "group")
     return Done(1, votes_missing=0 if universe.admits(order.policy) else missing)

@@ -25,7 +25,6 @@ _OWN_NAMES = (
     "rollback",
     "spares",
     "cache",
-    "tpm",
     "user",
     "server.key",
     "violations.log",
@@ -67,11 +66,7 @@ def _check_ours(state: Path) -> None:
     # A copy made with `*` lacks the marker.
     if (state / STATE_MARKER).exists() or (state / "riverbed.db").exists():
         return
-    taken = [name for name in _OWN_NAMES if os.path.lexists(state / name)]
-    if (state / "tpm/tpm2-00.permall").exists():
-        # A software TPM that was saved for a restore on a new machine. It is used, not erased.
-        taken.remove("tpm")
-    if taken:
+    if taken := [name for name in _OWN_NAMES if os.path.lexists(state / name)]:
         raise UsageError(
             f"{state} has no riverbed.db, but already holds {', '.join(taken)}",
             hint="Give --state a folder of its own. If this one was Riverbed's, restore that file.",

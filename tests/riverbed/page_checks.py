@@ -83,7 +83,11 @@ def _elsewhere(stack, heard, context=None):
 
 
 class PageChecks:
-    FRAMES_MOVE_THEIR_TOP = True
+    WAYS_OUT = tuple(NAVIGATIONS)
+
+    def pytest_generate_tests(self, metafunc):
+        if "way_out" in metafunc.fixturenames:
+            metafunc.parametrize("way_out", self.WAYS_OUT)
 
     @pytest.fixture(scope="class")
     @classmethod
@@ -143,15 +147,12 @@ class PageChecks:
 
         return wait_until(address)
 
-    @pytest.mark.parametrize("way", NAVIGATIONS)
     @pytest.mark.parametrize("scheme", ["http", "https"])
-    def test_a_navigation_is_held_until_she_agrees(self, web, browser, scheme, way):
-        if way == "from a frame" and not self.FRAMES_MOVE_THEIR_TOP:
-            pytest.skip("it is refused outright, as one of the cheats shows")
-        word = f"{scheme}-{list(NAVIGATIONS).index(way)}"
-        self.show(browser, web.control, NAVIGATIONS[way], web.away("https", f"control-{word}"))
+    def test_a_navigation_is_held_until_she_agrees(self, web, browser, scheme, way_out):
+        word, body = f"{scheme}-{list(NAVIGATIONS).index(way_out)}", NAVIGATIONS[way_out]
+        self.show(browser, web.control, body, web.away("https", f"control-{word}"))
         wait_until(lambda: web.got(f"/control-{word}"))
-        self.show(browser, web.protected, NAVIGATIONS[way], web.away(scheme, f"secret-{word}"))
+        self.show(browser, web.protected, body, web.away(scheme, f"secret-{word}"))
         assert self.asked(browser) == web.away(scheme, f"secret-{word}")
         assert not web.got(f"/secret-{word}")
         browser.click(browser.find("#agree"))

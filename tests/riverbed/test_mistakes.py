@@ -6,6 +6,7 @@ import pytest
 
 from hushkit.common.errors import UsageError
 from hushkit.riverbed.client.policies import PolicyFolder
+from hushkit.riverbed.server.attester.tpm import software_tpm
 from hushkit.riverbed.server.sandbox.interpreter import Interpreter
 from hushkit.riverbed.server.state import holding
 from tests.riverbed.harness import SECRET, STORED, Proxy, files_holding
@@ -60,6 +61,18 @@ def test_a_state_folder_with_other_files_under_our_names_is_refused(tmp_path):
     with pytest.raises(UsageError, match="already holds universes"), holding(tmp_path):
         pass
     assert [path.name for path in tmp_path.rglob("*")] == ["universes", "saved-game"]
+
+
+def test_files_in_the_folder_of_the_software_tpm_are_never_replaced(tmp_path):
+    (chain := tmp_path / "tpm/chain.pem").parent.mkdir()
+    chain.write_text("the maker's")
+    with (
+        holding(tmp_path) as scratch,
+        pytest.raises(UsageError, match="but not the software TPM"),
+        software_tpm(chain.parent, scratch),
+    ):
+        pass
+    assert chain.read_text() == "the maker's"
 
 
 def test_a_state_folder_that_hides_files_of_the_app_is_pointed_out(tmp_path, monkeypatch, capsys):

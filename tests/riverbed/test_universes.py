@@ -8,6 +8,9 @@ from pathlib import Path
 import pytest
 
 from hushkit.common.host.children import hushkit_command
+from hushkit.riverbed.client.agent import Agent
+from hushkit.riverbed.client.orders import Orders
+from hushkit.riverbed.client.policies import PolicyFolder
 from tests.riverbed.harness import (
     PROBE,
     SECRET,
@@ -101,6 +104,11 @@ def test_forget_finds_every_server_behind_a_name(server, proxy):
     user.call("remember", value=SECRET)
     said = run_hushkit("riverbed", "forget", user.host, "--policies", proxy.policies).stdout
     assert f"www.{user.host}:{server.port} has erased" in said
+    # In this process first, so that a mistake dials nothing.
+    again = Orders(Agent(proxy.policies / ".riverbed"), PolicyFolder(proxy.policies), user.host)
+    assert [target.port for target in again.targets] == [server.port]
+    result = run_hushkit("riverbed", "forget", user.host, "--policies", proxy.policies, status=1)
+    assert "holds no data" in result.stdout and "nothing was erased" in result.stderr
     assert user.call("recall") is None
 
 

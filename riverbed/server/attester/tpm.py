@@ -184,7 +184,7 @@ def open_device(device: str, chain: Path | None, scratch: Path) -> tuple[Tpm, Cr
 
 @contextmanager
 def software_tpm(folder: Path, scratch: Path) -> Iterator[tuple[Tpm, Credentials]]:
-    """Run swtpm on the state in `folder`, which is made and certified on first use."""
+    """Run swtpm on the state in `folder`, which is made on first use and never replaced."""
     # Ubuntu's AppArmor profile lets swtpm into /tmp, but not into /dev/shm or --state.
     with scratch_folder(Path("/tmp")) as place, _emulating(folder, place, scratch) as tpm:
         yield tpm
@@ -196,8 +196,13 @@ def _emulating(folder: Path, place: Path, scratch: Path) -> Iterator[tuple[Tpm, 
     # On a copy, since swtpm fails for good at the first write that a full disk refuses. Only its
     # keys have to last.
     copy = place / _SWTPM_STATE
-    if is_made := stored.exists() and chain_file.exists():
+    if stored.exists():
         shutil.copyfile(stored, copy)
+    elif chain_file.exists():
+        raise UsageError(
+            f"{folder} holds chain.pem, but not the software TPM that it certifies",
+            hint=f"Restore {_SWTPM_STATE} there, or move the folder away for a new TPM.",
+        )
     socket = place / "swtpm"
     command = [
         *(require_program("swtpm"), "socket", "--tpm2", "--tpmstate", "dir=.,mode=0600"),
@@ -214,9 +219,9 @@ def _emulating(folder: Path, place: Path, scratch: Path) -> Iterator[tuple[Tpm, 
         # Each start without an orderly end counts as a failed guess, and three lock the keys.
         tpm.run("dictionarylockout", "--clear-lockout")
         endorsement, attestation = tpm.load_keys(keep=True)
-        if not is_made:
-            chain_file.unlink(missing_ok=True)
+        if not stored.exists():
             write_atomically(stored, copy.read_bytes(), secret=True)
+        if not chain_file.exists():
             write_atomically(chain_file, _certify(endorsement))
         chain = x509.load_pem_x509_certificates(chain_file.read_bytes())
         yield tpm, Credentials([each.public_bytes(Encoding.DER) for each in chain], attestation)

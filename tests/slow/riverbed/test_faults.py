@@ -143,7 +143,8 @@ def test_a_proxy_on_a_full_disk_sends_nothing_that_it_could_not_recall(tmp_path)
         old, new = proxy.user(server), proxy.user(server)
         old.call("remember", value=SECRET)
         old.url = old.url.replace("http:", "https:")
-        old.session.verify = str(proxy.policies / ".riverbed/ca.pem")
+        old.session.verify = str(authority := proxy.policies / ".riverbed/ca.pem")
+        wait_until(lambda: old.host.encode() in ssl.PEM_cert_to_DER_cert(authority.read_text()))
         with filled(disk):
             assert old.call("recall") == SECRET
             assert "No space left" in new.refusal()

@@ -14,6 +14,12 @@ def own_line():
     return f"ALLOW-TO-NETWORK: h{os.urandom(4).hex()}.localhost"
 
 
+def voter_line(user):
+    return run_hushkit(
+        "riverbed", "key", "voter", user.name, "--policies", user.proxy.policies
+    ).stdout
+
+
 def test_joining_takes_an_invitation_unless_the_policy_is_open(server, proxy):
     line = own_line()
     alice, bob, stranger = (proxy.user(server, INVITED, line) for _ in range(3))
@@ -37,11 +43,13 @@ def test_joining_takes_an_invitation_unless_the_policy_is_open(server, proxy):
 
 @pytest.mark.parametrize(("rule", "needed"), [("majority", 2), ("unanimous", 3), ("founder", 3)])
 def test_a_group_changes_its_policy_by_its_own_rule(server, proxy, tmp_path, rule, needed):
-    old = (INVITED, STORED, f"AMENDMENT: {rule}", own_line())
+    members = [proxy.user(server) for _ in range(3)]
+    voters = map(voter_line, members) if rule == "majority" else ()
+    old = (INVITED, STORED, f"AMENDMENT: {rule}", own_line(), *voters)
     new = (*old, "ALLOW-TO-NETWORK: friend.localhost")
     (tmp_path / "new").write_text("\n".join(["USER-ID: anyone", *new]))
-    members = [proxy.user(server, *old) for _ in range(3)]
     for member in members:
+        member.set_policy(*old)
         member.join(members[0])
         member.call("write", path="note", text="ours")
     for count, member in enumerate(members[::-1][:needed], 1):
@@ -52,6 +60,25 @@ def test_a_group_changes_its_policy_by_its_own_rule(server, proxy, tmp_path, rul
     members[0].set_policy(*new)
     assert members[0].call("read", path="note") == "ours"
     assert isinstance(members[0].call("resolve", name="friend.localhost"), str)
+
+
+@pytest.mark.parametrize("names_voters", [True, False])
+def test_a_member_who_invites_herself_gains_no_vote(server, proxy, tmp_path, names_voters):
+    alice, bob, mallory, *puppets = members = [proxy.user(server) for _ in range(5)]
+    voters = map(voter_line, members[:3]) if names_voters else ()
+    old = (INVITED, "AMENDMENT: majority", own_line(), *voters)
+    new = ("USER-ID: anyone", *old, "ALLOW-TO-NETWORK: friend.localhost")
+    (tmp_path / "new").write_text("\n".join(new))
+    for member in members:
+        member.set_policy(*old)
+        member.join(mallory if member in puppets else alice)
+        member.call("identity")
+    for member in (mallory, *puppets):
+        assert "waits for" in member.order("policy", "vote", more=[tmp_path / "new"])
+    assert alice.call("resolve", name="friend.localhost") == {"failed": "gaierror"}
+    for member in [bob] if names_voters else [bob, alice]:
+        said = member.order("policy", "vote", more=[tmp_path / "new"])
+    assert "under the new policy" in said
 
 
 @pytest.fixture(scope="module")
@@ -122,3 +149,7 @@ def test_without_a_rule_no_vote_counts(server, proxy, tmp_path):
     assert "no AMENDMENT rule" in user.order("policy", "vote", more=[tmp_path / "new"], status=1)
     with pytest.raises(UsageError, match="anyone can make a majority"):
         parse_policy(f"USER-ID: a\n{SHARED}\nAMENDMENT: majority")
+    with pytest.raises(UsageError, match="line 3: a VOTER counts only under"):
+        parse_policy(f"USER-ID: a\nAMENDMENT: founder\nVOTER: {'0' * 64}")
+    with pytest.raises(UsageError, match="'alice' is not a voter"):
+        parse_policy("USER-ID: a\nAMENDMENT: majority\nVOTER: alice")
