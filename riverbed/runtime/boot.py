@@ -32,7 +32,8 @@ def _boot() -> None:
     names: dict = {"__name__": f"{PACKAGE}.loading.cache"}  # type: ignore[type-arg]
     exec(compile(sources[names["__name__"]], paths[names["__name__"]], "exec"), names)
     # Cached code depends on the rewriter and on the hooks that it names.
-    edition = sources[f"{PACKAGE}.loading.rewriter"] + sources[f"{PACKAGE}.loading.hooks"]
+    parts = ("loading.rewriter", "loading.hooks", "flow.methods")
+    edition = b"".join([sources[f"{PACKAGE}.{part}"] for part in parts])
     cache = names["CodeCache"]([each for each in caches.split("\n") if each], edition)
     specification, run = sys.modules["_frozen_importlib"].ModuleSpec, exec
 

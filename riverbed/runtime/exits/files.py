@@ -22,6 +22,7 @@ BY_ROW = b"1 rows"
 _ABSENT = (errno.ENODATA, errno.ENOTSUP, errno.ENOENT, errno.ENOTDIR)
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
 _O_PATH = getattr(posix, "O_PATH", 0o10000000)  # PyPy lacks the name.
+_READ_ONLY = 1  # ST_RDONLY, which PyPy lacks too.
 # SQLite writes these itself, beside a database.
 _JOURNALS = (b"-wal", b"-journal")
 _NATIVE_MARK = "/var/.riverbed-native"
@@ -61,7 +62,7 @@ def _changed_since_entry(target: Any) -> bool:
     target = plain(target)
     try:
         changed = posix.stat(target).st_ctime_ns
-        if posix.statvfs(target).f_flag & posix.ST_RDONLY:
+        if posix.statvfs(target).f_flag & _READ_ONLY:
             return False
     except (OSError, ValueError):
         return False

@@ -17,22 +17,32 @@ from ..interpreter import (
     is_python_function,
 )
 from . import foreign, rules
-from .marking import chosen
+from .choosing import chosen
 from .operators import HOOKS, each
-from .tainted_types import TaintedStr
+from .shortcuts import share, shortcut
+from .tainted_types import TaintedStr, tainted_text_as
 from .values import carries, register
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-    from ..interpreter import Function
 
-# Classes are keys here, and a program may make any number of them.
-_LARGEST_MEMO = 8192
 _MethodWrapperType = type([].__len__)
 _NoneType = type(None)
+_new_text = str.__new__
 _DESCRIPTORS = (type(str.join), type(str.__len__), type(vars(dict)["fromkeys"]))
+# Of CPython's methods that know their class, such as a compiled pattern's.
+_DefinedMethodType = next(iter(BuiltinType.__subclasses__()), BuiltinType)
+
+# The rules that were found. Classes are keys here, and a program may make any number of them.
+_LARGEST_MEMO = 8192
+by_callee: dict[Any, Any] = {}
+by_kind: dict[Any, Any] = {}
+# On CPython, by the class of a method's object and then by name; on PyPy, by its function.
+by_method: dict[Any, Any] = {}
+# In the place of a rule: each such callee has its own.
+VARIES = object()
 
 
 def _prepare_on_pypy(callee: Any) -> Any:
@@ -43,19 +53,18 @@ def _prepare_on_pypy(callee: Any) -> Any:
             return _prepare_rebound(callee)
         if type(inner.__code__) is CodeType:
             return callee
-        rule = _methods[inner]
-    elif kind is FunctionType:
-        if type(callee.__code__) is CodeType:
-            return callee
-        rule = _unbound[callee]
-    elif kind is BuiltinType:
-        rule = _functions[callee]
-    elif kind is type:
-        rule = _classes[callee]
-    elif type(kind) is type and not issubclass(kind, type):
-        rule = _instances[kind]
+        try:
+            rule = by_method[inner]
+        except KeyError:
+            rule = _remember(by_method, inner, _rule_for_descriptor(inner))
+    elif kind is FunctionType and type(callee.__code__) is CodeType:
+        return callee
     else:
-        rule = _rule_for_object(callee)
+        try:
+            if kind is type or kind is BuiltinType or (rule := by_kind[kind]) is VARIES:
+                rule = by_callee[callee]
+        except (KeyError, TypeError):
+            rule = _learn(callee)
     return callee if rule is None else MethodType(rule, callee)
 
 
@@ -65,28 +74,20 @@ def _prepare_on_cpython(callee: Any) -> Any:
         return callee
     if kind is MethodType:
         return callee if type(callee.__func__) is FunctionType else _prepare_rebound(callee)
-    if kind is BuiltinType or kind is _MethodWrapperType:
-        owner = type(callee.__self__)
-        if owner is TaintedStr or owner is str or owner is list or owner is dict:
-            rule = _bound[owner][callee.__name__]
-        elif owner is ModuleType:
-            rule = _functions[callee]
-        elif type(owner) is type and owner is not type and owner is not _NoneType:
-            rule = _bound[owner][callee.__name__]
-        else:
-            rule = _rule_for_bound(callee)
-    elif kind is type:
-        rule = _classes[callee]
-    elif kind in _DESCRIPTORS:
-        rule = _unbound[callee]
-    else:
-        rule = (
-            _rule_for_bound(callee) if issubclass(kind, BuiltinType) else _rule_for_object(callee)
-        )
+    try:
+        if kind is BuiltinType or kind is _DefinedMethodType or kind is _MethodWrapperType:
+            named = by_method[type(callee.__self__)]
+            rule = by_callee[callee] if named is VARIES else named[callee.__name__]
+        elif kind is type or (rule := by_kind[kind]) is VARIES:
+            rule = by_callee[callee]
+    except (KeyError, TypeError):
+        rule = _learn(callee)
     return callee if rule is None else MethodType(rule, callee)
 
 
-prepare = _prepare_on_pypy if PYPY else _prepare_on_cpython
+prepare = _prepare_on_pypy if PYPY else shortcut(_prepare_on_cpython, "prepare")
+share(prepare=_prepare_on_cpython, VARIES=VARIES)
+share(by_callee=by_callee, by_kind=by_kind, by_method=by_method)
 
 
 def _prepare_rebound(callee: Any) -> Any:
@@ -94,15 +95,39 @@ def _prepare_rebound(callee: Any) -> Any:
     return callee if inner is callee.__func__ else MethodType(inner, callee.__self__)
 
 
-class _Memo(dict):  # type: ignore[type-arg]
-    def __init__(self, find: Function) -> None:
-        self._find = find
+def _remember(memo: dict[Any, Any], key: Any, value: Any) -> Any:
+    if len(memo) >= _LARGEST_MEMO:
+        memo.clear()
+    try:
+        return memo.setdefault(key, value)
+    except TypeError:  # Its metaclass made it unhashable.
+        return value
 
-    def __missing__(self, key: Any) -> Any:
-        if len(self) >= _LARGEST_MEMO:
-            self.clear()
-        found = self[key] = self._find(key)
-        return found
+
+def forget_rules() -> None:
+    for memo in (by_callee, by_kind, by_method):
+        memo.clear()
+
+
+def _learn(callee: Any) -> Any:
+    find: Function
+    kind = type(callee)
+    if issubclass(kind, type):
+        find = _rule_for_class
+    elif kind is FunctionType or any(kind is each for each in _DESCRIPTORS):
+        find = _rule_for_unbound
+    elif not (issubclass(kind, BuiltinType) or kind is _MethodWrapperType):
+        return _remember(by_kind, kind, _rule_for_instances(kind))
+    elif PYPY:
+        find = _rule_for_function
+    elif issubclass(owner := type(callee.__self__), (type, ModuleType, _NoneType)):
+        _remember(by_method, owner, VARIES)
+        find = _rule_for_bound
+    else:
+        name, named = callee.__name__, _remember(by_method, owner, {})
+        return named[name] if name in named else _remember(named, name, _rule_in(owner, name))
+    _remember(by_kind, kind, VARIES)
+    return _remember(by_callee, callee, find(callee))
 
 
 def _look_up(owner: str, name: str, default: Any) -> Any:
@@ -148,6 +173,11 @@ def _rule_for_unbound(callee: Any) -> Any:
 
 def _construct_new(callee: Any, /, *args: Any, **kwargs: Any) -> Any:
     """For `str.__new__(Markup, text)` and the like."""
+    if len(args) == 2 and not kwargs:
+        if type(args[1]) is str:
+            return callee(*args)
+        if type(args[1]) is TaintedStr and callee is _new_text:
+            return tainted_text_as(*args)
     if args and isinstance(args[0], type) and issubclass(args[0], (list, tuple, set, frozenset)):
         return callee(*args, **kwargs)
     return rules.function(callee, *args, **kwargs)
@@ -166,22 +196,16 @@ def _rule_in(kind: Any, name: str) -> Any:
 
 
 def _rule_for_bound(callee: Any) -> Any:
+    """For one that is bound to a module, a class or nothing."""
     owner, name = callee.__self__, callee.__name__
-    if owner is None or issubclass(type(owner), ModuleType):
+    if not issubclass(type(owner), type):
         return _rule_for_function(callee)
-    if not issubclass(type(owner), type) or (name != "__new__" and hasattr(type, name)):
-        return _for_class(_bound, type(owner))[name]
+    if name != "__new__" and hasattr(type, name):
+        return _rule_in(type(owner), name)
     if foreign.libraries and foreign.library_of(owner):
         return foreign.call
-    rule = _for_class(_bound, owner)[name]
+    rule = _rule_in(owner, name)
     return _construct_new if name == "__new__" and rule is not None else rule
-
-
-def _for_class(memo: _Memo, kind: Any) -> Any:
-    try:
-        return memo[kind]
-    except TypeError:  # Its metaclass made it unhashable.
-        return memo._find(kind)
 
 
 def _rule_for_class(kind: Any) -> Any:
@@ -211,12 +235,6 @@ def _is_python(member: Any) -> bool:
     return not issubclass(type(member), (BuiltinType, *_DESCRIPTORS))
 
 
-def _rule_for_object(callee: Any) -> Any:
-    if issubclass(type(callee), type):
-        return _for_class(_classes, callee)
-    return _for_class(_instances, type(callee))
-
-
 def _rule_for_instances(kind: Any) -> Any:
     for ancestor in kind.__mro__:
         if "__call__" in vars(ancestor):
@@ -230,7 +248,7 @@ def _rule_for_instances(kind: Any) -> Any:
 
 
 def _call_object(callee: Any, /, *args: Any, **kwargs: Any) -> Any:
-    if callee in register:
+    if register.has(callee):
         return rules.from_user_data(callee, args, kwargs)
     return rules.function(callee, *args, **kwargs)
 
@@ -242,10 +260,10 @@ def _make_getter(callee: Any, /, *args: Any, **kwargs: Any) -> Any:
     return getter
 
 
-def _call_getter(callee: Any, /, *args: Any, **kwargs: Any) -> Any:
+def _call_getter(callee: Any, whole: Any, /) -> Any:
     """For `itemgetter` and `attrgetter`, which pick a part and compute nothing."""
-    result = callee(*args, **kwargs)
-    return chosen(result) if callee in register else result
+    result = callee(whole)
+    return chosen(result) if type(callee) in register.kinds and register.has(callee) else result
 
 
 def _call_method_by_name(callee: Any, target: Any, /) -> Any:
@@ -284,7 +302,7 @@ def _grouping(callee: Any, /, iterable: Any, key: Any = None) -> Any:
 def _substituting(callee: Any, /, repl: Any, string: Any, count: Any = 0) -> Any:
     if not callable(repl):
         return rules.matching(callee, repl, string, count)
-    from_user = carries(string) or callee.__self__ in register
+    from_user = carries(string) or register.has(callee.__self__)
     return rules.method(callee, rules.calling_back(prepare(repl), from_user), string, count)
 
 
@@ -292,14 +310,6 @@ def _writing_to(callee: Any, stream: Any, /) -> Any:
     return callee(
         Namespace(write=rules.calling_back(prepare(stream.write), carries(callee.__self__)))
     )
-
-
-_functions = _Memo(_rule_for_function)
-_methods = _Memo(_rule_for_descriptor)
-_unbound = _Memo(_rule_for_unbound)
-_classes = _Memo(_rule_for_class)
-_instances = _Memo(_rule_for_instances)
-_bound = _Memo(lambda kind: _Memo(lambda name: _rule_in(kind, name)))
 
 
 def _names(owners: str, members: str = "*") -> list[str]:

@@ -12,9 +12,10 @@ import gc
 import sys
 
 from ..interpreter import BuiltinType, ModuleType
-from .marking import Box, always_tainted, boxed, chosen, mark_error, mark_fresh, taint_object
+from .choosing import chosen
+from .marking import Box, always_tainted, boxed, mark_error, mark_fresh, taint_object
 from .tainted_types import Disguised, handovers, plain
-from .values import BUFFERS, NESTED, carries, inert, register
+from .values import BUFFERS, NESTED, carries, inert, ordinary, register
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -46,7 +47,7 @@ _DEEPEST = 200
 libraries: set[str] = set()
 _tainted: set[str] = set()
 # By `id`, since a metaclass can make a class unhashable. The class is kept, so its id stays its.
-kinds: dict[int, tuple[Any, str]] = {}
+_kinds: dict[int, tuple[Any, str]] = {}
 _owners: dict[int, str] = {}
 _bases: list[Any] = []
 # By library: the connections that it was handed, and could write to unseen.
@@ -94,7 +95,8 @@ def loaded(name: str, earlier: set[int]) -> None:
         is_new = id(kind) not in earlier and id(kind) not in _owners
         if is_new and _is_native(kind) and not exits.is_standard(module):
             _adopt(kind, library)
-    kinds.clear()
+    _kinds.clear()
+    ordinary.clear()
 
 
 def _adopt(kind: Any, library: str) -> None:
@@ -139,11 +141,11 @@ def _method(native: Any) -> Any:
 
 def library_of(kind: Any) -> str:
     """The library whose native code keeps the contents of this class's instances, or nothing."""
-    known = kinds.get(id(kind))
+    known = _kinds.get(id(kind))
     if known is None:
-        if len(kinds) > 8192:
-            kinds.clear()
-        known = kinds[id(kind)] = kind, _find_library(kind)
+        if len(_kinds) > 8192:
+            _kinds.clear()
+        known = _kinds[id(kind)] = kind, _find_library(kind)
     return known[1]
 
 
@@ -167,7 +169,10 @@ def _find_library(kind: Any) -> str:
 
 
 def is_constant(kind: Any) -> bool:
-    return any(ancestor.__name__ in _CONSTANTS for ancestor in kind.__mro__ if _is_native(ancestor))
+    for ancestor in kind.__mro__:
+        if ancestor.__name__ in _CONSTANTS and _is_native(ancestor):
+            return True
+    return False
 
 
 def makes_calls(kind: Any) -> bool:

@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-import sys
-from _collections import deque  # type: ignore[import-not-found]
-from _operator import methodcaller
 from _weakref import ref
 
 from ..interpreter import (
@@ -13,13 +10,12 @@ from ..interpreter import (
     GeneratorType,
     MethodType,
     ModuleType,
-    is_installed,
 )
+from .shortcuts import share, shortcut
 from .tainted_types import (
     SCALARS,
     Buffer,
     Disguised,
-    SlotType,
     Tainted,
     TaintedBuffer,
     TaintedBytes,
@@ -36,7 +32,6 @@ from .values import (
     ERROR_FIELDS,
     NESTED,
     carries,
-    inert,
     is_foreign,
     owner_of,
     register,
@@ -47,7 +42,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-_SHARED = (
+SHARED = (
     type,
     FunctionType,
     MethodType,
@@ -55,17 +50,6 @@ _SHARED = (
     ModuleType,
     *map(type, (None, NotImplemented, ...)),
 )
-_MUTABLE = (list, dict, set, deque)
-_Array = BUFFERS[-1]
-_HEAP_TYPE = 1 << 9
-_STANDARD_LIBRARY = sys.modules["encodings"].__path__[0].rpartition("/")[0] + "/"
-_DATA_MODULES = frozenset(
-    """
-    _pydatetime _pydecimal argparse collections datetime decimal fractions ipaddress pathlib types
-    uuid
-    """.split()
-)
-_ranks: dict[Any, int] = {}
 
 
 def taint_object(value: Any) -> None:
@@ -74,11 +58,12 @@ def taint_object(value: Any) -> None:
     kind = type(value)
     if kind is Buffer:
         set_class(value, TaintedBuffer)
-    elif not issubclass(kind, Tainted) and not issubclass(kind, _SHARED):
+    elif not issubclass(kind, Tainted) and not issubclass(kind, SHARED):
         register.add(value)
     handovers.count += 1
 
 
+@shortcut
 def mark(value: Any) -> Any:
     """The tainted equal of an immutable value. Others may share it, so it is never changed."""
     if type(value) is str:
@@ -86,174 +71,58 @@ def mark(value: Any) -> Any:
     if type(value) is TaintedStr:
         return value
     if issubclass(type(value), tuple):
-        return _map_tuple(mark, value)
+        return map_tuple(mark, value)
     if type(value) is frozenset:
         return frozenset(map(mark, value))
     # A shared instance of a class of numbers is a named constant, and is compared by identity.
     return value if issubclass(type(value), int) and type(value) is not int else twin(value)
 
 
-def chosen(value: Any) -> Any:
-    """Taint what a tainted index picked out: in place, if others can reach it too."""
+def map_tuple(function: Any, value: Any) -> Any:
     kind = type(value)
-    if kind is str:
-        return TaintedStr(value)
-    if value is None or kind is TaintedStr or kind is FunctionType:
-        return value
-    if kind is bytes or kind is int:
-        return twin(value)
-    if kind is list and _is_tainted_text(value):
-        return value
-    pending: list[Any] = []
-    seen: dict[int, Any] = {}
-
-    def visit(part: Any, is_first: bool = False) -> Any:
-        kind = type(part)
-        if part is None or kind is TaintedStr or kind is bool or kind is TaintedInt:
-            return part
-        if issubclass(kind, tuple):
-            return _map_tuple(visit, part)
-        is_plain = kind is list or kind is dict
-        if not is_plain and issubclass(kind, (bytearray, _Array)):
-            taint_object(part)
-        elif not is_plain and is_foreign(part):
-            return mark_fresh(part)
-        elif (is_plain or issubclass(kind, _MUTABLE) or _is_record(kind, is_first)) and (
-            id(part) not in seen
-        ):
-            seen[id(part)] = part
-            pending.append(part)
-        return part if is_plain else mark(part)
-
-    value = visit(value, True)
-    while pending:
-        _choose_parts(pending.pop(), visit)
-    return value
-
-
-def _is_tainted_text(parts: list[Any]) -> bool:
-    """As the values of a form are, which are looked up on every request."""
-    return len(parts) == 1 and type(parts[0]) is TaintedStr
-
-
-def _is_record(kind: Any, is_first: bool) -> bool:
-    """Whether its attributes count as looked up. A library's objects can lead to the whole app,
-    so they count only when they are what was picked."""
-    try:
-        rank = _ranks[kind]
-    except KeyError:
-        rank = _ranks[kind] = _rank(kind)
-    except TypeError:  # Its metaclass made it unhashable.
-        rank = _rank(kind)
-    return rank > 1 or (rank == 1 and is_first)
-
-
-def _rank(kind: Any) -> int:
-    """0 for the interpreter's machinery, 1 for a library's class, 2 for the app's or for data."""
-    if issubclass(kind, (*_SHARED, Disguised, BaseException)):
-        return 0
-    name = str(kind.__module__)
-    if name.partition(".")[0] in _DATA_MODULES or hasattr(kind, "__dataclass_fields__"):
-        return 2
-    path = getattr(sys.modules.get(name), "__file__", None) or ""
-    if is_installed(path):
-        return 1
-    is_native = not kind.__flags__ & _HEAP_TYPE
-    return 0 if is_native or path.startswith(_STANDARD_LIBRARY) else 2
-
-
-def _choose_parts(whole: Any, visit: Any) -> None:
-    kind = type(whole)
-    if (kind is list or kind is dict) and not whole:
-        return
-    if isinstance(whole, (set, deque)):
-        root: Any = set if isinstance(whole, set) else deque
-        parts = [visit(part) for part in list(root.__iter__(whole))]
-        root.clear(whole)
-        (set.update if root is set else deque.extend)(whole, parts)
-    elif isinstance(whole, list):
-        for index, part in enumerate(list.copy(whole)):
-            if (marked := visit(part)) is not part:
-                list.__setitem__(whole, index, marked)
-    elif isinstance(whole, dict):
-        _choose_items(whole, visit)
-    if type(whole) not in _MUTABLE:
-        _choose_attributes(whole, visit)
-
-
-def _choose_items(mapping: Any, visit: Any) -> None:
-    root: Any = dict
-    if type(mapping) is not dict:
-        root = next(
-            (base for base in type(mapping).__mro__ if base.__name__ == "OrderedDict"), dict
-        )
-    pairs = list(root.items(mapping))
-    if any(inert(key) and mark(key) is not key for key, _ in pairs):
-        # A dict keeps its old key when given an equal one. See `taint_key` in operators.py.
-        fresh = {mark(key): visit(part) for key, part in pairs}
-        steps = [
-            MethodType(root.clear, mapping),
-            MethodType(MethodType(root.update, mapping), fresh),
-        ]
-        list(map(methodcaller("__call__"), steps))
-        return
-    for key, part in pairs:
-        if (marked := visit(part)) is not part:
-            root.__setitem__(mapping, key, marked)
-
-
-def _choose_attributes(instance: Any, visit: Any) -> None:
-    for ancestor in type(instance).__mro__:
-        for slot in list(vars(ancestor).values()) if "__slots__" in vars(ancestor) else ():
-            if type(slot) is SlotType and hasattr(instance, slot.__name__):
-                slot.__set__(instance, visit(slot.__get__(instance)))
-    try:
-        attributes = object.__getattribute__(instance, "__dict__")
-    except AttributeError:
-        return
-    for name, part in list(attributes.items()):
-        if (marked := visit(part)) is not part:
-            attributes[name] = marked
-
-
-def _map_tuple(function: Any, value: Any) -> Any:
-    kind = type(value)
-    if kind is tuple:
-        return tuple([function(part) for part in value])
-    if hasattr(kind, "n_sequence_fields"):
+    if kind is not tuple and hasattr(kind, "n_sequence_fields"):
         fields, extras = value.__reduce__()[1]
         return kind(mark(tuple(fields)), {name: mark(part) for name, part in extras.items()})
-    parts = list(tuple.__iter__(value))
-    marked = [function(part) for part in parts]
-    if all(new is old for new, old in zip(marked, parts)):
+    marked, is_same = [], True
+    for part in tuple.__iter__(value):
+        marked.append(new := function(part))
+        is_same = is_same and new is part
+    if is_same:
         return value
     copy = tuple.__new__(kind, marked)
-    if hasattr(value, "__dict__"):
+    if kind is not tuple and hasattr(value, "__dict__"):
         vars(copy).update(vars(value))
     return copy
 
 
-def mark_fresh(value: Any) -> Any:
+def _mark_fresh(value: Any) -> Any:
     """Taint, through and through, what native code has just made from user data."""
     kind = type(value)
     if kind is str:
         return TaintedStr(value)
+    if kind is _MATCH[0]:
+        return _box(value, _MATCH[1])
     if kind is bytes:
         return TaintedBytes(value)
     if kind is int:
         return TaintedInt(value)
     if value is None or kind is bool:
         return value
-    if kind is _MATCH[0]:
-        return _box(value, _MATCH[1])
     if kind is tuple and len(value) == 3 and type(value[0]) is str:
         return TaintedStr(value[0]), mark_fresh(value[1]), mark_fresh(value[2])
     if kind is list or kind is tuple:
-        # Such as `split` gives.
+        # Such as `split` gives. PyPy's JIT inlines no loop, so the shortest have none.
+        if len(value) == 1 and type(value[0]) is str:
+            return kind((TaintedStr(value[0]),))
+        if len(value) == 2 and type(value[0]) is str and type(value[1]) is str:
+            return kind((TaintedStr(value[0]), TaintedStr(value[1])))
         texts = _tainted_texts(value)
         if texts is not None:
             return texts if kind is list else tuple(texts)
     return twin(value) if issubclass(kind, str) else _mark_structure(value, None)
+
+
+mark_fresh = shortcut(_mark_fresh, "mark_fresh")
 
 
 def _tainted_texts(parts: Any) -> list[Any] | None:
@@ -263,6 +132,8 @@ def _tainted_texts(parts: Any) -> list[Any] | None:
             texts.append(TaintedStr(part))
         elif type(part) is bytes:
             texts.append(TaintedBytes(part))
+        elif part is None or type(part) is TaintedStr:
+            texts.append(part)
         else:
             return None
     return texts
@@ -273,7 +144,7 @@ def _mark_structure(value: Any, seen: set[int] | None) -> Any:
     if value is None or issubclass(kind, SCALARS):
         return twin(value)
     if issubclass(kind, tuple):
-        return _map_tuple(lambda part: _mark_structure(part, seen), value)
+        return map_tuple(lambda part: _mark_structure(part, seen), value)
     if issubclass(kind, (list, dict, set)):
         _mark_contents(value, seen)
         return value
@@ -323,7 +194,7 @@ def _mark_contents(container: Any, seen: set[int] | None) -> None:
 
 def _mark_opaque(value: Any) -> Any:
     kind = type(value)
-    if issubclass(kind, (Tainted, *_SHARED)) or kind is GeneratorType:
+    if issubclass(kind, (Tainted, *SHARED)) or kind is GeneratorType:
         return value
     if is_foreign(value):
         return register.foreign.marked(value)
@@ -462,3 +333,4 @@ def _match_types() -> tuple[Any, Any]:
 
 
 _MATCH = _match_types()
+share(mark_fresh=_mark_fresh, mark_error=mark_error)

@@ -9,9 +9,11 @@ from __future__ import annotations
 import _operator
 
 from ..interpreter import GeneratorType, MethodType, is_python_function
-from .marking import chosen, mark, mark_error, mark_fresh, taint_object
-from .tainted_types import Buffer, Tainted, TaintedStr, handovers, plain, twin
-from .values import BUFFERS, carries, handed, inert, is_foreign, register, tainted
+from .choosing import chosen
+from .marking import mark, mark_error, mark_fresh, taint_object
+from .shortcuts import shortcut
+from .tainted_types import Buffer, Tainted, TaintedBytes, TaintedStr, handovers, plain, twin
+from .values import BUFFERS, carries, handed, inert, is_foreign, is_opaque, register, tainted
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -21,11 +23,11 @@ if TYPE_CHECKING:
 
 # Replacing a key means building the dict again.
 _LARGEST_REKEYED = 1024
+_join = str.__add__
 
 
 def _derived(result: Any) -> Any:
-    is_whole = issubclass(type(result), BUFFERS) or is_foreign(result)
-    return mark_fresh(result) if is_whole else twin(result)
+    return mark_fresh(result) if is_opaque(result) else twin(result)
 
 
 def _binary(operate: Function) -> Function:
@@ -35,7 +37,7 @@ def _binary(operate: Function) -> Function:
             return operate(left, right)
         result = operate(left, right)
         if tainted(left) or tainted(right):
-            if result is left and (issubclass(kind, BUFFERS) or is_foreign(left)):
+            if result is left and is_opaque(left):
                 taint_object(left)
                 return left
             return _derived(result)
@@ -57,7 +59,7 @@ def _addition(operate: Function) -> Function:
 
     def hook(left: Any, right: Any) -> Any:
         kind = type(left)
-        if kind is type(right) and (kind is int or kind is str or kind is float):
+        if kind is type(right) and (kind is int or kind is str or kind is tuple or kind is float):
             return left + right
         if kind is TaintedStr and issubclass(type(right), str):
             # PyPy tries the `__radd__` of `Markup` first only when the left side is exactly `str`.
@@ -114,6 +116,7 @@ def _remainder(operate: Function) -> Function:
     return hook
 
 
+@shortcut
 def key_tainted(key: Any) -> bool:
     kind = type(key)
     if kind is TaintedStr or issubclass(kind, Tainted):
@@ -121,30 +124,36 @@ def key_tainted(key: Any) -> bool:
     return (issubclass(kind, (tuple, slice, frozenset)) or is_foreign(key)) and carries(key)
 
 
-def _is_opaque(container: Any) -> bool:
-    """Whether it keeps its items in a form that can bear no taint."""
-    return issubclass(type(container), BUFFERS) or is_foreign(container)
-
-
+@shortcut
 def item(container: Any, key: Any) -> Any:
-    result = container[key]
     kind = type(container)
-    if not (kind is dict or kind is list or kind is tuple or kind is str) and _is_opaque(container):
+    if kind is dict or kind is list or kind is tuple:
+        if type(key) is str or type(key) is int:
+            return container[key]
+        if type(key) is TaintedStr or type(key) is TaintedBytes:
+            return chosen(container[key])
+    return any_item(container, key)
+
+
+def any_item(container: Any, key: Any) -> Any:
+    result = container[key]
+    if is_opaque(container):
         return _buffer_part(container, result, key_tainted(key))
     if type(key) is int or type(key) is str or not key_tainted(key):
         return result
     return _sliced(result) if type(key) is slice else chosen(result)
 
 
+@shortcut
 def cut(container: Any, start: Any, stop: Any) -> Any:
     result = container[start:stop]
     kind = type(container)
-    if kind is TaintedStr:
+    if kind is TaintedStr or kind is TaintedBytes:
         return result
     by_user = (start is not None and type(start) is not int and tainted(start)) or (
         stop is not None and type(stop) is not int and tainted(stop)
     )
-    if not (kind is str or kind is list) and _is_opaque(container):
+    if not (kind is str or kind is list or kind is tuple) and is_opaque(container):
         return _buffer_part(container, result, by_user)
     return _sliced(result) if by_user else result
 
@@ -163,9 +172,10 @@ def _buffer_part(buffer: Any, part: Any, by_user: bool) -> Any:
     return Buffer(part) if type(part) is bytearray else part
 
 
+@shortcut
 def store(value: Any, container: Any, key: Any) -> None:
     kind = type(container)
-    if not (kind is dict or kind is list) and _is_opaque(container):
+    if not (kind is dict or kind is list) and is_opaque(container):
         value = value if inert(value) else materialised(value)
         if carries(value) or key_tainted(key):
             taint_object(container)
@@ -217,14 +227,20 @@ def taint_key(mapping: Any, key: Any) -> None:
     list(map(_operator.methodcaller("__call__"), steps))
 
 
+@shortcut
 def each(iterable: Any) -> Any:
     """What to iterate over instead, where the native iterator would drop the taint."""
     kind = type(iterable)
     if kind is list or kind is tuple or kind is dict or kind is GeneratorType:
         return iterable
+    return _each_marked(iterable) if is_opaque(iterable) else iterable
+
+
+def _each_marked(iterable: Any) -> Any:
+    kind = type(iterable)
     if issubclass(kind, BUFFERS) and not issubclass(kind, Tainted):
         return [twin(part) for part in iterable] if tainted(iterable) else iterable
-    if is_foreign(iterable) and iterable in register:
+    if is_foreign(iterable) and register.has(iterable):
         return map(mark_fresh, iterable)
     return iterable
 
@@ -268,6 +284,7 @@ class _Attributes:
         setattr(object.__getattribute__(self, "owner"), name, value)
 
 
+@shortcut
 def field(value: Any, convert: Function | None, specification: str) -> Any:
     """One replacement field of an f-string."""
     if convert is None and type(specification) is str:
@@ -287,11 +304,11 @@ def field(value: Any, convert: Function | None, specification: str) -> Any:
     return text if type(text) is str else str.__str__(text)
 
 
+@shortcut
 def concatenate(first: str, second: str, third: str = "", fourth: str = "") -> Any:
-    text = str.__add__(str.__add__(first, second), str.__add__(third, fourth))
     if type(first) is type(second) is type(third) is type(fourth) is str:
-        return text
-    return twin(text)
+        return first + second + third + fourth
+    return twin(_join(_join(first, second), _join(third, fourth)))
 
 
 def _in_place(hook: Function) -> Function:
@@ -316,6 +333,7 @@ HOOKS: dict[str, Any] = {
 }
 for _name in "add sub mul matmul truediv floordiv mod pow lshift rshift and or xor".split():
     _make = {"add": _addition, "mod": _remainder}.get(_name, _binary)
-    HOOKS[_name] = _make(getattr(_operator, _name, None) or getattr(_operator, f"{_name}_"))
-    HOOKS[f"i{_name}"] = _make(getattr(_operator, f"i{_name}"))
+    for _each in (_name, f"i{_name}"):
+        _bare = getattr(_operator, f"{_each}_", None) or getattr(_operator, _each)
+        HOOKS[_each] = shortcut(_make(_bare), "operate", _bare)
     setattr(_Operand, f"__i{_name}__", _in_place(HOOKS[f"i{_name}"]))

@@ -8,8 +8,10 @@ from __future__ import annotations
 
 import sys
 
-from .marking import Box, boxed, chosen, mark, mark_error, mark_fresh, taint_object, unwrap
+from .choosing import chosen
+from .marking import Box, boxed, mark, mark_error, mark_fresh, taint_object, unwrap
 from .operators import Watched, each, item, key_tainted, materialised, store, taint_key
+from .shortcuts import shortcut
 from .tainted_types import (
     Buffer,
     Disguised,
@@ -40,7 +42,7 @@ def from_user_data(callee: Any, args: Any, kwargs: Any) -> Any:
     return mark_fresh(result)
 
 
-def _watched(callee: Any, args: Any, kwargs: Any) -> Any:
+def watched(callee: Any, args: Any, kwargs: Any) -> Any:
     before = handovers.count
     try:
         result = callee(*args, **kwargs) if kwargs else callee(*args)
@@ -61,7 +63,7 @@ def function(callee: Any, /, *args: Any, **kwargs: Any) -> Any:
             return callee(args[0])
     if carries(args) or (kwargs and carries(kwargs)):
         return from_user_data(callee, args, kwargs)
-    return _watched(callee, args, kwargs)
+    return watched(callee, args, kwargs)
 
 
 def method(callee: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -82,7 +84,7 @@ def method(callee: Any, /, *args: Any, **kwargs: Any) -> Any:
             return callee(*args)
     if carries(callee.__self__) or carries(args) or (kwargs and carries(kwargs)):
         return from_user_data(callee, args, kwargs)
-    return _watched(callee, args, kwargs)
+    return watched(callee, args, kwargs)
 
 
 def stateful(callee: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -94,7 +96,7 @@ def stateful(callee: Any, /, *args: Any, **kwargs: Any) -> Any:
     if carries(owner):
         return from_user_data(callee, args, kwargs)
     before = handovers.count
-    result = _watched(callee, args, kwargs)
+    result = watched(callee, args, kwargs)
     if handovers.count != before:
         taint_object(owner)
     return result
@@ -138,9 +140,9 @@ def consuming(rule: Function) -> Function:
 def joining(callee: Any, /, *args: Any) -> Any:
     if len(args) != 1:
         return callee(*args)
-    parts = _listed(args[0])
+    parts = args[0] if type(args[0]) is list else _listed(args[0])
     result = callee(parts)
-    if tainted(callee.__self__) or _any_tainted(parts):
+    if _any_tainted(parts) or tainted(callee.__self__):
         return mark_fresh(result)
     return Buffer(result) if type(result) is bytearray else result
 
@@ -254,9 +256,11 @@ def filling(position: int) -> Function:
 
 
 def length(callee: Any, /, *args: Any) -> Any:
-    if len(args) != 1:
-        return callee(*args)
-    value = args[0]
+    return length_of_one(callee, args[0]) if len(args) == 1 else callee(*args)
+
+
+@shortcut
+def length_of_one(_callee: Any, value: Any) -> Any:
     kind = type(value)
     if kind is str or kind is list or kind is tuple or kind is dict or kind is bytes:
         return len(value)
@@ -271,10 +275,17 @@ def size_in_bytes(buffer: Any) -> Any:
     return mark(buffer.nbytes) if tainted(buffer) else buffer.nbytes
 
 
+@shortcut
+def type_of_one(_callee: Any, value: Any) -> Any:
+    kind = type(value)
+    if kind is TaintedStr or kind is str:
+        return str
+    return kind.__shown__ if issubclass(kind, Disguised) else kind
+
+
 def type_of(callee: Any, /, *args: Any, **kwargs: Any) -> Any:
     if len(args) == 1 and not kwargs:
-        kind = type(args[0])
-        return kind.__shown__ if issubclass(kind, Disguised) else kind
+        return type_of_one(callee, args[0])
     if len(args) == 3 and isinstance(args[2], dict) and "__module__" not in args[2]:
         # `type` would take the module from this frame.
         module = sys._getframe(1).f_globals.get("__name__", "builtins")
@@ -325,7 +336,7 @@ def interning(callee: Any, /, *args: Any) -> Any:
 
 def matching(callee: Any, /, *args: Any, **kwargs: Any) -> Any:
     """For the methods of a compiled pattern."""
-    if carries(args) or callee.__self__ in register or (kwargs and carries(kwargs)):
+    if carries(args) or register.has(callee.__self__) or (kwargs and carries(kwargs)):
         return from_user_data(callee, args, kwargs)
     return callee(*args, **kwargs) if kwargs else callee(*args)
 

@@ -7,6 +7,8 @@ from __future__ import annotations
 
 import _thread
 
+from .shortcuts import share, shortcut
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
@@ -33,10 +35,6 @@ class Disguised:
 
     def __init_subclass__(cls) -> None:
         """Keep a twin from being registered by the class that it extends."""
-
-    @property  # type: ignore[misc]
-    def __class__(self) -> Any:
-        return type(self).__shown__
 
 
 class Tainted(Disguised):
@@ -88,9 +86,13 @@ class _Sequence(Tainted):
 
 def disguise(shown: Any, bases: tuple[Any, ...], **members: Any) -> Any:
     members = {"__slots__": (), "__module__": shown.__module__, "__shown__": shown, **members}
-    members.update(__qualname__=shown.__qualname__, __doc__=shown.__doc__)
+    members.update(__class__=shown, __qualname__=shown.__qualname__, __doc__=shown.__doc__)
     # Not by calling the metaclass, which may take every new class for one of the app's.
     return type.__new__(type(bases[-1]), shown.__name__, bases, members)
+
+
+_text_item, _bytes_item = str.__getitem__, bytes.__getitem__
+share(text_item=_text_item, bytes_item=_bytes_item)
 
 
 def _text_itself(self: Any) -> Any:
@@ -103,15 +105,21 @@ def _characters(self: Any) -> Any:
 
 
 def _substring(self: Any, index: Any) -> Any:
-    return TaintedStr(str.__getitem__(self, index))
+    return TaintedStr(_text_item(self, index))
+
+
+def _part_of_bytes(self: Any, index: Any) -> Any:
+    part = _bytes_item(self, index)
+    return TaintedInt(part) if type(part) is int else TaintedBytes(part)
 
 
 TaintedStr = disguise(
     str, (_Scalar, str), __str__=_text_itself, __iter__=_characters, __getitem__=_substring
 )
-TaintedBytes = disguise(bytes, (_Scalar, _Sequence, bytes))
+TaintedBytes = disguise(bytes, (_Scalar, _Sequence, bytes), __getitem__=_part_of_bytes)
 TaintedInt = disguise(int, (_Number, int), numerator=_part("numerator"))
 TaintedFloat = disguise(float, (_Number, float))
+share(Disguised=Disguised, TaintedStr=TaintedStr, TaintedBytes=TaintedBytes, TaintedInt=TaintedInt)
 SCALARS = (str, bytes, int, float, complex)
 _twin_types: dict[Any, Any] = {complex: disguise(complex, (_Number, complex))}
 
@@ -128,6 +136,7 @@ TaintedBuffer = disguise(bytearray, (_Sequence, Buffer), __getitem__=_buffer_ite
 set_class = vars(object)["__class__"].__set__
 
 
+@shortcut
 def twin(value: Any) -> Any:
     """The tainted equal of a string or number. Anything else comes back as it is."""
     kind = type(value)
@@ -141,9 +150,9 @@ def twin(value: Any) -> Any:
         return TaintedFloat(value)
     if kind is bool or issubclass(kind, Tainted) or not issubclass(kind, SCALARS):
         return value
-    if hasattr(kind, "_member_map_"):  # An enumeration's members are compared by identity.
-        return value
     if kind not in _twin_types:
+        if hasattr(kind, "_member_map_"):  # An enumeration's members are compared by identity.
+            return value
         mixins = (_Scalar, _Sequence) if issubclass(kind, (str, bytes)) else (_Number,)
         try:
             # NumPy finds a scalar's type by its first bases alone, and crashes if that fails.
@@ -152,6 +161,12 @@ def twin(value: Any) -> Any:
         except TypeError:  # A library's final class.
             return twin(next(_BARE[base](value) for base in _BARE if issubclass(kind, base)))
     return _recast(value, _twin_types[kind])
+
+
+def tainted_text_as(kind: Any, text: Any) -> Any:
+    """`twin(str.__new__(kind, text))`, without the copy in between."""
+    twin_type = _twin_types.get(kind) if type(kind) is type else None
+    return twin(str.__new__(kind, text)) if twin_type is None else str.__new__(twin_type, text)
 
 
 def plain(value: Any) -> Any:

@@ -7,11 +7,9 @@ from _collections import deque  # type: ignore[import-not-found]
 from _weakref import ref
 from array import array
 
-from .tainted_types import (
-    Tainted,
-    TaintedStr,
-    handovers,
-)
+from ..interpreter import PYPY
+from .shortcuts import share, shortcut
+from .tainted_types import Tainted, TaintedStr, handovers
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -21,32 +19,38 @@ BUFFERS = (bytearray, memoryview, array)
 _COLLECTIONS: Any = (list, tuple, set, frozenset, deque, type({}.keys()), type({}.values()))
 _PAIRS: Any = (type({}.items()),)
 ERROR_FIELDS = ("filename", "filename2", "object", "msg", "text", "name", "path")
+# Identities are costly on PyPy, and only a longer search can be going round a cycle.
+SHORT_SEARCH = 64
+_MOST_ORDINARY = 8192
+# The classes that were found to be neither buffers nor a library's native ones. By `id`, since a
+# metaclass can make a class unhashable. PyPy's JIT answers that question faster than a table.
+ordinary: dict[int, type] = {}
+share(ordinary=ordinary)
 
 
 class _Register:
     """The tainted objects that have no twin: hashes, compiled patterns, arrays and the like."""
 
     def __init__(self) -> None:
-        self._kinds: set[type] = set()
+        self.kinds: set[type] = set()
         self._weak: dict[int, Any] = {}
         self._strong: dict[int, Any] = {}
         self._sweep_at = 32
         # Once a library's native code is loaded, what judges its objects: see `foreign.py`.
         self.foreign: Any = None
 
-    def __contains__(self, value: Any) -> bool:
-        if self.foreign is not None and self.foreign.library_of(type(value)):
+    def has(self, value: Any) -> bool:
+        kind = type(value)
+        if not PYPY and id(kind) not in ordinary and is_foreign(value):
             return bool(self.foreign.is_tainted(value))
-        return self.holds(value)
+        return (type(kind) is not type or kind in self.kinds) and self.holds(value)
 
     def holds(self, value: Any) -> bool:
-        if type(type(value)) is type and type(value) not in self._kinds:
-            return False
         entry = self._weak.get(id(value))
         return (entry is not None and entry() is value) or id(value) in self._strong
 
     def add(self, value: Any) -> None:
-        if self.foreign is not None and self.foreign.library_of(type(value)):
+        if is_foreign(value):
             self.foreign.taint(value)
         else:
             self.hold(value)
@@ -55,7 +59,7 @@ class _Register:
         if self.holds(value):
             return
         if type(type(value)) is type:
-            self._kinds.add(type(value))
+            self.kinds.add(type(value))
         try:
             self._weak[id(value)] = ref(value)
         except TypeError:
@@ -77,6 +81,7 @@ class _Register:
 register = _Register()
 
 
+@shortcut
 def tainted(value: Any) -> bool:
     """Whether a string, number or buffer is user data. It does not look inside containers."""
     kind = type(value)
@@ -84,22 +89,36 @@ def tainted(value: Any) -> bool:
         return False
     if kind is TaintedStr or issubclass(kind, Tainted):
         return True
-    if register.foreign is not None and is_foreign(value):
-        return value in register
-    return issubclass(kind, BUFFERS) and _buffer_tainted(value)
+    if not is_opaque(value):
+        return False
+    return register.has(value) if is_foreign(value) else _buffer_tainted(value)
+
+
+@shortcut
+def is_opaque(value: Any) -> bool:
+    """Whether it keeps its items in a form that can bear no taint."""
+    kind = type(value)
+    if PYPY:
+        return issubclass(kind, BUFFERS)
+    return id(kind) not in ordinary and (issubclass(kind, BUFFERS) or is_foreign(value))
 
 
 def is_foreign(value: Any) -> bool:
     """Whether it is an object of a library's native code."""
-    if register.foreign is None:
+    if PYPY or id(kind := type(value)) in ordinary:
         return False
-    known = register.foreign.kinds.get(id(type(value)))
-    return bool(known[1] if known else register.foreign.library_of(type(value)))
+    if register.foreign is not None and register.foreign.library_of(kind):
+        return True
+    if not issubclass(kind, BUFFERS):
+        if len(ordinary) >= _MOST_ORDINARY:
+            ordinary.clear()
+        ordinary[id(kind)] = kind
+    return False
 
 
 def _buffer_tainted(buffer: Any) -> bool:
     owner = owner_of(buffer)
-    return issubclass(type(owner), Tainted) or owner in register
+    return issubclass(type(owner), Tainted) or register.has(owner)
 
 
 def owner_of(buffer: Any) -> Any:
@@ -112,6 +131,7 @@ def owner_of(buffer: Any) -> Any:
     return buffer if owner is None else owner
 
 
+@shortcut
 def inert(value: Any) -> bool:
     """Whether a value is certainly clean. The JIT reduces this to one check of the type."""
     kind = type(value)
@@ -125,27 +145,30 @@ def inert(value: Any) -> bool:
     )
 
 
+@shortcut
 def carries(value: Any) -> bool:
     """Whether native code could read user data out of `value` without calling Python."""
     kind = type(value)
-    if kind is str or kind is int or value is None or kind is bytes or kind is bool:
-        return False
     if kind is TaintedStr:
         return True
+    if kind is str or kind is int or value is None or kind is bytes or kind is bool or kind is type:
+        return False
     if kind is tuple and len(value) <= 3:
-        # Unrolled, since the JIT inlines no function that loops. Only tuples recurse here, and
-        # they form no cycle by themselves.
+        # Unrolled, since the JIT inlines no function that loops. Only tuples and slices recurse
+        # here, and they form no cycle by themselves.
         size = len(value)
         return (
             (size > 0 and carries(value[0]))
             or (size > 1 and carries(value[1]))
             or (size > 2 and carries(value[2]))
         )
+    if kind is slice:
+        return carries(value.start) or carries(value.stop) or carries(value.step)
     if issubclass(kind, Tainted):
         return True
     if issubclass(kind, NESTED):
         return _search(value)
-    return _buffer_tainted(value) if kind is memoryview else value in register
+    return _buffer_tainted(value) if kind is memoryview else register.has(value)
 
 
 NESTED = (dict, BaseException, slice, *_COLLECTIONS, *_PAIRS)
@@ -201,8 +224,7 @@ def _search(container: Any) -> bool:
     while pending:
         container = pending.pop()
         visits += 1
-        # Identities are costly on PyPy, and only a long search can be going round a cycle.
-        if visits > 64:
+        if visits > SHORT_SEARCH:
             if id(container) in seen:
                 continue
             seen[id(container)] = container

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ..exits import connections, descriptors, files, verdicts
-from ..flow import foreign
+from ..flow import calls, foreign
 from ..interpreter import PYPY, posix
 from ..settings import settings
 
@@ -43,6 +43,7 @@ def executing(original: Any, module: Any, /) -> Any:
         name = getattr(getattr(module, "__spec__", None), "name", "")
         if name in _loading:
             foreign.loaded(name, _loading.pop(name))
+            calls.forget_rules()
 
 
 def _names_user_data(value: Any) -> bool:

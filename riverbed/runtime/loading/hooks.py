@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import builtins
 
-from ..flow import calls, keywords, marking, operators, rules, values
+from ..flow import calls, keywords, marking, methods, operators, rules, values
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -22,10 +22,11 @@ HOOKS = {
     hook_name(name): hook
     for name, hook in {
         **operators.HOOKS,
+        **methods.HOOKS,
         "prepare": calls.prepare,
         "handed": values.handed,
-        "call len": rules.length,
-        "call type": rules.type_of,
+        "call len": rules.length_of_one,
+        "call type": rules.type_of_one,
         "call str": rules.text_of,
         "call getattr": rules.attribute,
         "call setattr": rules.quoting,

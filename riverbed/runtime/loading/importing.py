@@ -51,8 +51,8 @@ _CFFI_BASED = frozenset(
     if PYPY
     else ()
 )
-# The map under PyPy's context variables only moves references, on every request.
-_NOT_REWRITTEN = _CFFI_BASED | {"_immutables_map"}
+# PyPy's context variables only move references, on every request.
+_NOT_REWRITTEN = _CFFI_BASED | {"_contextvars", "_immutables_map"}
 # Loaded before the runtime, and part of the interpreter's workings; they handle no data.
 _KEPT = frozenset(
     """
@@ -68,6 +68,7 @@ _MODELS = {
     "functools": "caches.model_lru_cache",
     "urllib.parse": "caches.model_quoting",
     **({"bisect": "cffi_based.model_bisect"} if PYPY else {}),
+    **({"_contextvars": "cffi_based.model_contexts"} if PYPY else {}),
     "io": "streams.model_base_classes",
     "_socket": "sockets.model_sockets",
     "ssl": "tls.model_tls",

@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 
 from ..exits import verdicts
+from ..flow import operators, rules
 from ..interpreter import real
 
 TYPE_CHECKING = False
@@ -40,6 +41,10 @@ def install() -> None:
     # PyPy fades its counts of calls as memory is allocated and traces are made. The hooks do more
     # of both, so that what runs once a request would never be counted often enough to compile.
     _jit.set_param(trace_limit=_TRACE_LIMIT, decay=0)
+    # When a trace grows too long, PyPy stops inlining the outermost function that is to blame,
+    # everywhere. That must not be a hook, so these, which run any of the app's code, stay apart.
+    for function in (operators.any_item, rules.watched):
+        _jit.dont_trace_here(0, False, function.__code__)
     # Warnings and tracebacks pass over the frames of this file name.
     _run_module.__code__ = _run_module.__code__.replace(co_filename="<frozen importlib._bootstrap>")
     sys.modules["_frozen_importlib_external"].exec = _run_module  # type: ignore[attr-defined]

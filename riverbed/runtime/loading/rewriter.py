@@ -6,6 +6,7 @@ tree that comes in is left unchanged, as some libraries use one node in several 
 
 from __future__ import annotations
 
+from ..flow.methods import KEYED, MOVING, TEXTUAL
 from ..flow.tainted_types import plain
 from ..flow.values import carries
 from ..interpreter import PYPY
@@ -223,9 +224,14 @@ class _Rewriter:
             if callee.id in self._direct and not call.keywords:
                 if callee.id.endswith("attr") and len(call.args) > 1 and _is_text(call.args[1]):
                     return call
-                return _call(f"call {callee.id}", node, call.func, *call.args)
-        elif type(callee) is ast.Attribute and callee.attr in _UNTOUCHED_METHODS:
-            return call
+                if callee.id not in ("len", "type") or _has_one_argument(call):
+                    return _call(f"call {callee.id}", node, call.func, *call.args)
+        elif type(callee) is ast.Attribute:
+            if callee.attr in _UNTOUCHED_METHODS:
+                return call
+            if _is_settled(callee.attr, call):
+                call.func = _call(f".{plain(callee.attr)}", callee, call.func.value)
+                return call
         call.func = _call("prepare", callee, call.func)
         return call
 
@@ -372,6 +378,18 @@ def _is_literal(node: Any) -> bool:
     return type(node) is ast.Constant or (
         type(node) in (ast.BinOp, ast.UnaryOp) and type(node.op) is not ast.Not
     )
+
+
+def _has_one_argument(call: Any) -> bool:
+    return len(call.args) == 1 and type(call.args[0]) is not ast.Starred
+
+
+def _is_settled(method: str, call: Any) -> bool:
+    """Whether the arguments leave nothing to check: see `flow/methods.py`."""
+    if method in KEYED:
+        return not call.keywords and all(map(_is_literal, call.args[:1]))
+    given = [*call.args, *(word.value for word in call.keywords)]
+    return method in MOVING or (method in TEXTUAL and all(map(_is_literal, given)))
 
 
 def _names_a_method(assignment: Any) -> bool:

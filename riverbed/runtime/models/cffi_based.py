@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from ..flow import rules
+from ..flow.calls import prepare
 from ..flow.marking import taint_object
 from ..flow.values import carries
 from ..interpreter import MethodType, is_python_function, replace
@@ -54,3 +55,13 @@ def model_as_native(module: Any) -> None:
 def model_bisect(module: Any) -> None:
     """In Python it only compares, which carries no taint; on CPython it is native."""
     replace(module, "bisect bisect_left bisect_right", rules.searching)
+
+
+def model_contexts(module: Any) -> None:
+    """The one call that the module makes for the app."""
+    original = module.Context.run
+
+    def run(self: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        return original(self, prepare(function), *args, **kwargs)
+
+    module.Context.run = run

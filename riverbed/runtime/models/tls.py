@@ -51,7 +51,7 @@ def _encrypt(original: Any, session: Any, data: Any) -> Any:
 
 def _decrypt(original: Any, session: Any, len: int = 1024, buffer: Any = None) -> Any:
     result = original(session, len, buffer)
-    return _delivered(result, buffer) if session._riverbed_buffers[0] in register else result
+    return _delivered(result, buffer) if register.has(session._riverbed_buffers[0]) else result
 
 
 def _guard_server_name(name: Any) -> None:

@@ -2,6 +2,7 @@ import pytest
 
 from tests.riverbed.runtime.harness import (
     INTERPRETERS,
+    PROGRAMS,
     interpreter_path,
     snippet_server,
     workshop_for,
@@ -17,9 +18,7 @@ def workshop(request, tmp_path_factory):
 def storing(workshop, tmp_path_factory):
     """An app whose policy allows storage, and no host."""
     folder = tmp_path_factory.mktemp("storing")
-    programs = {"/usr/bin/tr": "filter", "/bin/cat": "filter", "/bin/echo": "clean"}
-    programs["/usr/bin/tee"] = "clean"
-    with snippet_server(workshop, folder, persistent_storage=True, programs=programs) as server:
+    with snippet_server(workshop, folder, persistent_storage=True, programs=PROGRAMS) as server:
         yield server
 
 

@@ -3,6 +3,7 @@
 import importlib.util
 import json
 import os
+import shutil
 import socket
 import subprocess
 import sys
@@ -14,13 +15,15 @@ from pathlib import Path
 
 from hushkit.common.host.children import Child
 from hushkit.common.host.requirements import require_program
-from hushkit.riverbed.server.tracking.launch import Flow, Tracking, read_violations
+from hushkit.riverbed.server.tracking.launch import RUNTIME, Flow, Tracking, read_violations
 
 FIXTURES = Path(__file__).parent / "fixtures"
 SECRET = b"Secret-42"
 PATIENCE = 200
 # HUSHKIT_TEST_PYTHONS names other interpreters to test, such as each CPython from 3.9 on.
 INTERPRETERS = os.environ.get("HUSHKIT_TEST_PYTHONS", "cpython pypy").split()
+PROGRAMS = {"/usr/bin/tr": "filter", "/bin/cat": "filter"}
+PROGRAMS |= {"/bin/echo": "clean", "/usr/bin/tee": "clean"}
 _LIBRARIES = "blinker click flask itsdangerous jinja2 markupsafe werkzeug"
 
 
@@ -79,6 +82,10 @@ def workshop_for(python, tmp_path_factory):
     shared = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
     shared = Path(os.environ.get("HUSHKIT_TEST_REWRITES", shared))
     return Workshop(python, shared / "rewrites", link_libraries(shared / "libraries"))
+
+
+def runtime_without_c(folder):
+    return shutil.copytree(RUNTIME, folder / "runtime", ignore=shutil.ignore_patterns("*.so"))
 
 
 def self_signed(folder):
