@@ -115,7 +115,10 @@ def confine(
     if not is_guarded:
         return None
     response.headers = [each for each in response.headers if each[0].lower() != b"content-encoding"]
-    return PageEditor(protection, leave, gzip=coding == b"gzip", one_window=not has_allowlist)
+    own = response.header(b"content-security-policy")
+    return PageEditor(
+        protection, leave, gzip=coding == b"gzip", one_window=not has_allowlist, own_policies=own
+    )
 
 
 def confined(
