@@ -6,8 +6,9 @@ unexport PYTHONDONTWRITEBYTECODE
 VENV := .venv
 BIN := $(VENV)/bin
 UV := UV_COMPILE_BYTECODE=1 VIRTUAL_ENV=$(VENV) $(BIN)/uv --quiet
-C_SOURCES := $(shell find native -name '*.c')
+C_SOURCES := $(shell find native riverbed -name '*.c')
 C_HEADERS := $(shell find native -name '*.h')
+PYTHON_HEADERS = $(shell $(PYTHON) -c 'import sysconfig; print(sysconfig.get_path("include"))')
 C_WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wvla -Werror
 # One worker more than there are cores, since many tests wait on a browser or a server.
 ORDINARY := -n 3 --dist loadfile -m 'not slow'
@@ -82,7 +83,8 @@ lint-browser: node_modules/.package-lock.json
 lint-c:
 	@for source in $(C_SOURCES); do \
 		echo "$(CC) $$source"; \
-		$(CC) -std=gnu11 -O2 $(C_WARNINGS) -Inative -c $$source -o /dev/null || exit 1; \
+		$(CC) -std=gnu11 -O2 $(C_WARNINGS) -Inative -isystem $(PYTHON_HEADERS) \
+			-c $$source -o /dev/null || exit 1; \
 	done
 
 # Fails on a broken link, or a page that the navigation lacks.
@@ -98,7 +100,7 @@ lock: | $(BIN)/uv
 		--python-version 3.11 --no-annotate --no-header -o requirements.lock
 
 clean:
-	rm -rf $(VENV) build dist site node_modules *.egg-info native/*.so
+	rm -rf $(VENV) build dist site node_modules *.egg-info native/*.so riverbed/runtime/flow/*.so
 
 $(BIN)/uv:
 	@tools/make-environment $(PYTHON) $(VENV)

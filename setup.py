@@ -2,7 +2,7 @@
 
 import runpy
 
-from setuptools import find_namespace_packages, setup
+from setuptools import Extension, find_namespace_packages, setup
 
 FOLDERS = runpy.run_path("hushkit/systems.py")["FOLDERS"]
 
@@ -16,12 +16,22 @@ packages = packages_in("hushkit", "hushkit", skip=list(FOLDERS))
 for name, folder in FOLDERS.items():
     packages += packages_in(folder, f"hushkit.{name}", skip=[])
 
+# Apps load it into their own interpreters, so it is no part of the core. It is measured for
+# attestation, so it has no debugging data, which would name the folder of its build.
+RIVERBED_SHORTCUTS = Extension(
+    "hushkit.riverbed.runtime.flow._shortcuts",
+    ["riverbed/runtime/flow/_shortcuts.c"],
+    extra_compile_args=["-std=gnu11", "-g0"],
+    py_limited_api=True,
+)
+
 setup(
     packages=packages,
     package_dir={"hushkit": "hushkit"} | {f"hushkit.{name}": at for name, at in FOLDERS.items()},
     package_data={"": ["*"]},
     exclude_package_data={"": ["*.pyc", "*.so"]},
     include_package_data=False,
+    ext_modules=[RIVERBED_SHORTCUTS],
     cffi_modules=["native/build.py:builder"],
     options={"bdist_wheel": {"py_limited_api": "cp311"}},
 )

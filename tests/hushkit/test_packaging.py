@@ -37,7 +37,8 @@ def test_the_wheel_built_from_the_sdist_holds_every_package_file(checkout):
     subprocess.run(build, cwd=checkout, check=True)
     (wheel,) = checkout.glob("dist/*-cp311-abi3-*.whl")
     held = {name for name in zipfile.ZipFile(wheel).namelist() if ".dist-info/" not in name}
-    assert held == expected | {"hushkit/native/_core.abi3.so"}
+    built = ("native/_core", "riverbed/runtime/flow/_shortcuts")
+    assert held == expected | {f"hushkit/{name}.abi3.so" for name in built}
 
 
 @pytest.mark.parametrize(
