@@ -15,7 +15,7 @@ from hushkit.common.crypto.identity import PublicId
 from hushkit.common.net.address import Address
 from hushkit.common.net.identity import Identity
 from hushkit.common.net.relay import Relay
-from hushkit.common.net.tls import ServerTls
+from hushkit.common.net.tls import ServerTls, client_context
 from tests.ghostor.harness import Served, hosted
 from tests.ghostor.unprotected import Account, unprotected_app
 
@@ -70,6 +70,17 @@ def shape(turn):
     return [(len(data), re.findall(rb"POST /.*?\r\n\r\n", data, re.S)) for data in turn.values()]
 
 
+def exposed(secrets, relay, folder):
+    """Those on the wire, and those on the server's disk."""
+    wire = b"".join(segment.data for segment in relay.segments)
+    disk = b"".join(f.read_bytes() for f in folder.rglob("*") if f.is_file())
+    return [[secret for secret in secrets if secret in seen] for seen in (wire, disk)]
+
+
+def secrets_of(user):
+    return [*vars(PublicId.parse(user.id)).values(), user.id.encode(), b"the text", b"the-name"]
+
+
 def test_nothing_but_timing_tells_an_owner_from_a_guest(host):
     with tapped(host) as relay:
         alice, bob = (
@@ -93,10 +104,18 @@ def test_nothing_but_timing_tells_an_owner_from_a_guest(host):
             asked.append(Counter(data for data in sent if name in data))
         assert asked[0] == asked[1] and set(asked[0].values()) == {1}
 
-        everything = b"".join(segment.data for segment in relay.segments)
-    everything += b"".join(f.read_bytes() for f in host.folder.rglob("*") if f.is_file())
-    keys = [key for user in (alice, bob) for key in vars(PublicId.parse(user.id)).values()]
-    assert not any(secret in everything for secret in (*keys, b"the text", alice.id.encode()))
+        alice.put("the-name", b"the text")
+    assert exposed(secrets_of(alice) + secrets_of(bob), relay, host.folder) == [[], []]
+
+
+def test_the_control_with_accounts_shows_content_names_and_keys(alice, tmp_path):
+    plain, folder = Served(), tmp_path / "plain"
+    plain.app = lambda: unprotected_app(folder)
+    with plain, tapped(plain) as relay:
+        account = Account(f"http://{relay.address}", alice.id, reconnect=True)
+        account.put("the-name", b"the text")
+        account.put("keys", b"".join(vars(PublicId.parse(alice.id)).values()))
+    assert exposed(secrets_of(alice), relay, folder) == [secrets_of(alice)] * 2
 
 
 def test_watchers_ask_as_often_as_there_are_slots(host, alice, bob, shared):
@@ -193,5 +212,15 @@ def test_tls_is_verified_and_no_session_is_resumed(tmp_path):
         alice = host.user("alice", tls_ca=tmp_path / "ca.pem")
         alice.put("notes", b"x")
         assert alice.get("notes") == alice.get("notes") == b"x"
-    statistics = tls.context.session_stats()
-    assert statistics["accept_good"] >= 4 and statistics["hits"] == 0
+        statistics = tls.context.session_stats()
+        assert statistics["accept_good"] >= 4 and statistics["hits"] == 0
+
+        # The control: a client that keeps its session.
+        context, session = client_context(tmp_path / "ca.pem"), None
+        for _ in range(2):
+            link = socket.create_connection(("127.0.0.1", host.port))
+            with context.wrap_socket(link, server_hostname="127.0.0.1", session=session) as secure:
+                secure.sendall(b"GET / HTTP/1.0\r\n\r\n")
+                secure.recv(1)  # the session's ticket comes before the answer
+                session = secure.session
+    assert tls.context.session_stats()["hits"] == 1

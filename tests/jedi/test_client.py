@@ -91,6 +91,12 @@ def test_a_will_is_sealed_and_a_client_reconnects(live, net, time, protocol):
     assert isinstance(reader.next(), jedi.Replayed)
     sensor.publish(topic, "back")
     assert reader.next().payload == b"back"
+    # The control: the broker reads a plain client's will.
+    plain = mqtt.Client(API, protocol=protocol)
+    plain.will_set(topic := live.topic("plain"), "gone away", 1)
+    spy = net.plain().subscribe(topic)
+    cut(net.join(plain))
+    assert b"gone" in spy.next().payload
 
 
 def test_mqtt_5_properties_are_sealed_and_the_brokers_own_are_dropped(live, net):

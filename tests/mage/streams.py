@@ -13,12 +13,12 @@ class Watched(Link):
         super().__init__(connection, "the peer")
         self.sent, self._spoiled, self._place = [], spoiled, place
 
-    def send(self, data):
+    def send(self, data, **options):
         data = bytearray(data)
         if len(self.sent) == self._spoiled:
             data[int(self._place * len(data))] ^= 2
         self.sent.append(bytes(data))
-        return super().send(data)
+        return super().send(data, **options)
 
 
 def converse(first, second, spoil=(None, None), place=0.5):

@@ -2,6 +2,7 @@
 
 import mmap
 import random
+from functools import cache
 from unittest import mock
 
 import numpy as np
@@ -172,8 +173,11 @@ def test_one_sides_pages_do_not_show_its_input(monkeypatch):
     assert loaded == pytest.approx([0.5] * 4, abs=0.05)
 
 
-def test_messages_and_shares_look_random_whatever_the_inputs():
-    """Constant inputs, sent twice: a mask that is missing or used again would show."""
+def look_random():
+    """For each side: a message, it against the next, its rows against each other, and a share.
+
+    The inputs are constant and sent twice, so a mask that is missing or used again shows.
+    """
     x, ys = np.full((1, 512), 0xFF, np.uint8), np.full((130, 1, 512), 0xFF, np.uint8)
 
     def side(link, first):
@@ -185,8 +189,28 @@ def test_messages_and_shares_look_random_whatever_the_inputs():
 
     shares, sent = converse(lambda link: side(link, True), lambda link: side(link, False))
     assert (np.array(shares[0]) ^ shares[1] == 0xFF).all()
+    verdicts = []
     for own, messages in zip(shares, sent, strict=True):
         a, b = (np.frombuffer(m, np.uint8) for m in messages if len(m) == x.size + ys.size)
         for seen in (a, a ^ b, a[512:] ^ a[:-512], own[0]):
             ones = np.unpackbits(seen.reshape(-1, 512), axis=1).mean(axis=1)
-            assert (abs(ones - 0.5) < 0.06).all()
+            verdicts.append((abs(ones - 0.5) < 0.06).all())
+    return verdicts
+
+
+def test_messages_and_shares_look_random_whatever_the_inputs():
+    assert look_random() == [True] * 8
+
+
+@pytest.mark.parametrize(
+    ("spoil", "verdicts"),
+    [
+        (lambda draw: lambda *given: [0 * mask for mask in draw(*given)], [False] * 4),
+        (cache, [True, False, True, True]),
+    ],
+    ids=["missing", "used again"],
+)
+def test_the_control_with_bad_masks_does_not_look_random(monkeypatch, spoil, verdicts):
+    for name in ("_offered", "_chosen"):
+        monkeypatch.setattr(Gates, name, spoil(getattr(Gates, name)))
+    assert look_random() == verdicts * 2

@@ -9,8 +9,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
 from hushkit import Error, PeerError, UsageError, mage
+from hushkit.common.crypto import ot
 from hushkit.common.net.address import Address, bound_address, open_listener
 from hushkit.common.net.identity import Identity
 from hushkit.common.net.relay import Relay
@@ -18,6 +20,7 @@ from hushkit.mage.apps import workloads
 from hushkit.mage.garbled.party import Setting, run_party
 from hushkit.mage.garbled.running import open_files
 from hushkit.mage.runtime import connections, swap
+from hushkit.mage.runtime.rendezvous import Hello
 from hushkit.mage.runtime.session import Channel
 from hushkit.mage.runtime.tasks import TaskGroup
 from tests.mage.parties import both_parties, finish, party, tls_flags, wait_for_traffic
@@ -67,14 +70,40 @@ def test_the_plan_predicts_the_gates_and_traffic_of_a_run():
     assert 0 < set_up < 30_000
 
 
-def test_no_input_is_on_the_wire_and_no_garbling_is_used_twice():
+def two_runs():
+    """What the evaluator sent in each, and what the garbler did."""
     plan = mage.plan(exchange())
     relays = [play(plan, {"a": A}, {"b": B})[2] for _ in range(2)]
-    for to_target in (True, False):
-        first, second = (relay.recorded(to_target=to_target) for relay in relays)
-        assert not any(value.tobytes() in first for value in (*A, *B))
-        samples = [first[at : at + 16] for at in range(1000, len(first) - 1000, len(first) // 50)]
-        assert not any(sample in second for sample in samples)
+    return [[relay.recorded(to_target=way) for relay in relays] for way in (True, False)]
+
+
+def holds_an_input(sent):
+    """As numbers, or as the engine holds them: the same bit of every number together."""
+    bits = np.unpackbits(np.array([A, B]).view(np.uint8), bitorder="little").reshape(2, 64, 64)
+    planes = np.packbits(bits.transpose(0, 2, 1), bitorder="little").view(np.uint64)
+    return any(value.tobytes() in sent for value in (*A, *B, *planes[planes != 0]))
+
+
+def repeats(first, second):
+    places = range(1000, len(first) - 1000, len(first) // 50)
+    return any(first[at : at + 16] in second for at in places)
+
+
+def test_no_input_is_on_the_wire_and_no_garbling_is_used_twice():
+    for first, second in two_runs():
+        assert not holds_an_input(first)
+        assert not repeats(first, second)
+
+
+def test_the_control_with_fixed_keys_shows_an_input_and_repeats_its_garbling(monkeypatch):
+    """Where a transfer's two keys are the same, their masks cancel."""
+    fresh = Hello.fresh
+    monkeypatch.setattr(Hello, "fresh", lambda *given: replace(fresh(*given), seed=bytes(16)))
+    monkeypatch.setattr("hushkit.mage.garbled.party.random_delta", lambda: b"one offset, ever")
+    monkeypatch.setattr(ot, "_key", lambda index, *_: bytes([index]) * 16)
+    evaluators, garblers = two_runs()
+    assert holds_an_input(evaluators[0])
+    assert repeats(*evaluators) and repeats(*garblers)
 
 
 @pytest.mark.parametrize("to", [None, mage.GARBLER, mage.EVALUATOR])

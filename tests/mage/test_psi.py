@@ -56,13 +56,27 @@ def test_narrower_bands_fail_as_often_as_expected():
     assert failures(24) > 40 > failures(40) > failures(62) <= 1
 
 
+def message_lengths(protocol):
+    """Each side's, with no key shared and with all."""
+    sent = [converse(*sides(protocol, OURS, theirs(shared)))[1] for shared in (0, 512)]
+    return [[list(map(len, side)) for side in each] for each in sent]
+
+
 @pytest.mark.parametrize("protocol", [rows, bins])
 def test_the_traffic_is_as_predicted_whatever_is_shared(protocol):
-    sent = [converse(*sides(protocol, OURS, theirs(shared)))[1] for shared in (0, 512)]
-    lengths = [[list(map(len, side)) for side in each] for each in sent]
+    lengths = message_lengths(protocol)
     assert lengths[0] == lengths[1]
     predicted = SIZES.rows_traffic(checked=False) if protocol is rows else SIZES.bins_traffic(5)
     assert sum(map(sum, lengths[0])) == pytest.approx(predicted, rel=0.1)
+
+
+def test_the_control_that_lists_the_shared_keys_shows_in_the_traffic():
+    def listing(peer, keys):
+        peer.swap(keys[rows(peer, keys)].view(np.uint8))
+
+    none, every = message_lengths(listing)
+    assert none != every
+    assert sum(map(sum, every)) - sum(map(sum, none)) == 2 * OURS.nbytes
 
 
 @pytest.mark.parametrize("shared", [0, 512])

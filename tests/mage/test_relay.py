@@ -6,11 +6,13 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from hushkit import PeerError, UsageError, mage
+from hushkit.common.crypto import pake
 from hushkit.common.host.children import Child, hushkit_command
 from hushkit.common.net.address import Address
 from hushkit.common.net.relay import Relay
 from hushkit.mage.apps import workloads
 from hushkit.mage.runtime import connections, relay, rendezvous
+from hushkit.mage.runtime.links import Link
 from tests.mage.network import Path
 from tests.mage.parties import finish
 from tests.mage.workload_data import check_outputs, make_inputs
@@ -40,14 +42,26 @@ def run_both(address, monkeypatch, typed):
     return plan, inputs, [run.exception() or run.result() for run in runs]
 
 
-def test_the_relay_sees_neither_the_plan_nor_the_code(address, monkeypatch, capsys):
+def overheard(address, monkeypatch):
+    """Whether the relay is sent the plan's fingerprint, and the code's secret digits."""
     with Relay(Address.parse(address), record=True) as tap, stalled_peer(address, b"HKREL"):
         plan, inputs, results = run_both(str(tap.address), monkeypatch, " 123456 1111 2222")
     for result in results:
         check_outputs("merge", 20, inputs, result)
     seen = tap.recorded(to_target=True)
-    assert b"HKMAGE" in seen and plan.fingerprint.encode() not in seen and b"11112222" not in seen
+    assert b"HKMAGE" in seen
+    return plan.fingerprint.encode() in seen, bool(re.search(rb"1111[- ]?2222", seen))
+
+
+def test_the_relay_sees_neither_the_plan_nor_the_code(address, monkeypatch, capsys):
+    assert overheard(address, monkeypatch) == (False, False)
     assert capsys.readouterr().err.count("Security: dual execution") == 2
+
+
+def test_the_control_without_encryption_shows_the_relay_both(address, monkeypatch):
+    monkeypatch.setattr(pake, "agree", lambda code, _label, first, exchange: exchange(code))
+    monkeypatch.setattr(Link, "secure", lambda *_: None)
+    assert overheard(address, monkeypatch) == (True, True)
 
 
 def test_a_run_through_the_relay_goes_on_after_drops(address, monkeypatch):

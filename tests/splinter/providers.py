@@ -25,6 +25,7 @@ class Running:
         if observed:  # which reads each request to its end
             self.app.middlewares.append(self._observe)
         self.requests = []
+        self.sizes = []  # each path, with the size of its request and of its answer
         self.alter = None
         self.url = None
 
@@ -34,6 +35,7 @@ class Running:
         self.requests.append((request.path, await request.read()))
         if self.alter and response.status == 200:
             response.body = self.alter(request.path, response.body)
+        self.sizes.append((request.path, len(await request.read()), len(response.body or b"")))
         return response
 
     def load(self, **tables):

@@ -49,16 +49,31 @@ def lookups(provider):
     return [body for path, body in provider.requests if path == messages.LOOKUP_PATH]
 
 
+def asked(provider, hint_folder, sql, parameters):
+    """A new client's rows, and the path and sizes of each request and answer."""
+    provider.sizes.clear()
+    with splinter.connect(provider.url, hint_folder=hint_folder) as db:
+        return db.execute(sql, parameters).fetchall(), provider.sizes.copy()
+
+
 @pytest.mark.parametrize("sql", SHAPES)
 def test_answers_match_duckdb_and_traffic_shows_nothing(alone, provider, tmp_path, sql):
     seen = []
     for number, parameters in enumerate(SHAPES[sql]):
-        provider.requests.clear()
-        with splinter.connect(provider.url, hint_folder=tmp_path / str(number)) as db:
-            found = db.execute(sql, parameters).fetchall()
+        found, sizes = asked(provider, tmp_path / str(number), sql, parameters)
         assert_same(found, alone[1].execute(sql, parameters).fetchall())
-        seen.append([(path, len(body)) for path, body in provider.requests])
+        seen.append(sizes)
     assert all(each == seen[0] for each in seen)
+
+
+def test_the_control_with_a_public_value_shows_in_requests_and_answers(provider, tmp_path):
+    def seen(value):
+        sql = f"SELECT s FROM t WHERE PUBLIC(id < {value})"
+        _paths, sent, received = zip(*asked(provider, tmp_path, sql, [])[1], strict=True)
+        return sent, received
+
+    (short, few), (long, many) = seen(9), seen(900)
+    assert short != long and few != many
 
 
 def test_hints_are_kept_by_version_and_shape(provider, tmp_path):
@@ -104,8 +119,8 @@ def test_a_wrong_answer_or_hint_is_caught_only_after_the_last_round(provider, tm
     assert len(lookups(provider)) == 4
 
 
-@pytest.mark.parametrize("refusals", [2, 5])
-def test_new_attempts_do_not_show_whether_a_check_failed(provider, tmp_path, monkeypatch, refusals):
+def attempts(provider, tmp_path, monkeypatch, refusals):
+    """How many lookups are sent, and the outcome: if the first check passes, and if it fails."""
     sql = "SELECT s FROM t WHERE id = (SELECT length(s) - 25 FROM t WHERE id = ?)"
     sent, outcomes, real = [], [], requests.exchange
 
@@ -124,8 +139,26 @@ def test_new_attempts_do_not_show_whether_a_check_failed(provider, tmp_path, mon
                 outcomes.append(db.execute(sql, [7]).rowcount)
             except splinter.Error as error:
                 outcomes.append(type(error))
+    return sent, outcomes
+
+
+@pytest.mark.parametrize("refusals", [2, 5])
+def test_new_attempts_do_not_show_whether_a_check_failed(provider, tmp_path, monkeypatch, refusals):
+    sent, outcomes = attempts(provider, tmp_path, monkeypatch, refusals)
     assert sent[0] == sent[1]
     assert outcomes == ([1, splinter.IntegrityError] if refusals < 5 else [StaleError] * 2)
+
+
+def test_the_control_that_reports_after_each_attempt_shows_it(provider, tmp_path, monkeypatch):
+    def reporting(sharing):
+        sharing.report_failed_checks()
+        return conclude(sharing)
+
+    conclude = single.Encryption.conclude
+    monkeypatch.setattr(single.Encryption, "conclude", reporting)
+    sent, outcomes = attempts(provider, tmp_path, monkeypatch, 2)
+    assert sent[0] != sent[1]
+    assert outcomes == [1, splinter.IntegrityError]
 
 
 def forging(change):

@@ -16,8 +16,10 @@ from hushkit.common.net.address import Address
 from hushkit.common.net.messages import decode
 from hushkit.common.net.relay import Relay
 from hushkit.splinter.client.errors import TooManyRowsError
+from hushkit.splinter.client.lookup.codes import Fences
 from hushkit.splinter.client.sql import context, fetch
 from hushkit.splinter.protocol import messages
+from hushkit.splinter.protocol.catalogue import NUMBER_BYTES
 from hushkit.splinter.protocol.messages import LookupRequest
 from tests.splinter.providers import urls
 
@@ -80,11 +82,14 @@ def either_catalogue(request, monkeypatch):
         monkeypatch.setattr(fetch, "_room", lambda tables: 2048)
 
 
-@pytest.mark.parametrize(
+SETTINGS = pytest.mark.parametrize(
     ("count", "checked", "either_catalogue"),
     [(2, False, False), (2, True, True), (3, True, False)],
     indirect=["either_catalogue"],
 )
+
+
+@SETTINGS
 @pytest.mark.parametrize("sql", SHAPES, ids=lambda sql: sql[7:70])
 def test_traffic_depends_on_the_shape_alone(providers, either_catalogue, sql, count, checked):
     first, *others = (
@@ -93,6 +98,13 @@ def test_traffic_depends_on_the_shape_alone(providers, either_catalogue, sql, co
     )
     assert len(first[0]) >= 6
     assert all(other == first for other in others)
+
+
+@SETTINGS
+def test_the_control_with_paging_shows_in_the_traffic(providers, either_catalogue, count, checked):
+    sql, options = "SELECT name FROM shops WHERE id < ?", {"check_answers": checked, "paging": True}
+    few, same, many = (traffic(providers[:count], sql, [n], **options)[0] for n in (5, 5, 5000))
+    assert few == same != many
 
 
 def test_literals_are_hidden_and_public_ones_are_not(providers):
@@ -118,6 +130,27 @@ def test_garbage_from_a_provider_changes_no_traffic(providers, monkeypatch, sql)
         )
         for parameters in SHAPES[sql]:
             assert traffic(providers[:2], sql, parameters, check_answers=False)[0] == honest
+
+
+def test_the_control_that_reacts_to_garbage_shows_in_the_traffic(providers, monkeypatch):
+    """This client gives up between rounds, if a block has a number that the table lacks."""
+
+    def picky(fences, run, key):
+        block = block_in(fences, run, key)
+        if int.from_bytes(block[:NUMBER_BYTES]) > 6000:
+            raise splinter.DataError("there is no such block")
+        return block
+
+    def seen():
+        return traffic(providers[:2], sql, SHAPES[sql][0], check_answers=False)[0]
+
+    block_in, sql = Fences.block_in, list(SHAPES)[4]
+    monkeypatch.setattr(Fences, "block_in", picky)
+    monkeypatch.setattr(fetch, "_room", lambda tables: 2048)
+    honest = seen()
+    assert seen() == honest
+    providers[1].alter_lookups(lambda body: random.Random(1).randbytes(len(body)))
+    assert seen() != honest
 
 
 @pytest.mark.parametrize("count", [2, 3])

@@ -95,14 +95,24 @@ def test_psql(gateway, providers):
 
 
 def test_a_secret_that_looks_like_the_catalog_changes_no_traffic(gateway, providers):
-    def paths(value):
-        providers[0].requests.clear()
+    def seen(source):
+        for provider in providers:
+            provider.sizes.clear()
         with psycopg.connect(gateway) as connection:
-            connection.execute(f"SELECT count(*) FROM shops WHERE name = '{value}'")
-        return [path for path, _ in providers[0].requests]
+            connection.execute(f"SELECT count(*) FROM {source}")
+        return [provider.sizes.copy() for provider in providers[:2]]
 
-    paths("new to the gateway")
-    assert paths("pg_class version()") == paths("shop")
+    def paths(sizes):
+        return [path for path, _, _ in sizes[0]]
+
+    values = ("pg_class version()", "shop")
+    seen("shops WHERE name = 'new to the gateway'")
+    odd, usual = (seen(f"shops WHERE name = '{value}'") for value in values)
+    assert odd == usual
+    # The controls: a real question about the catalog, and the same values in public.
+    assert paths(seen("pg_class")) != paths(usual)
+    odd, usual = (seen(f"shops WHERE PUBLIC(name = '{value}')") for value in values)
+    assert paths(odd) == paths(usual) and odd != usual
 
 
 def test_what_other_clients_ask_on_connecting(gateway):

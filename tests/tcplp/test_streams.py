@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+import socket
 import subprocess
 import sys
 
@@ -94,6 +95,11 @@ with socket.socket(socket.AF_INET6, kind, socket.IPPROTO_ICMPV6) as ping:
     ping.sendto(bytes([128, 0, 0, 0, 0, 0, 0, 1]) + b"odd", ("fd00::3", 0))
     print(ping.recv(99)[8:].decode())
 """
+CALLER = """
+import socket, sys
+with socket.socket() as call:
+    print("missed" if call.connect_ex(("127.0.0.1", int(sys.argv[1]))) else "reached")
+"""
 
 
 async def test_linux_reaches_the_mesh_and_nothing_else():
@@ -103,6 +109,12 @@ async def test_linux_reaches_the_mesh_and_nothing_else():
             mesh.start(["no-such-program"])
         guest = mesh.start([sys.executable, "-c", CLIENT], stdout=subprocess.PIPE, text=True)
         printed, _ = await guest.communicate()
+        with socket.create_server(("127.0.0.1", 0)) as listener:
+            caller = [sys.executable, "-c", CALLER, str(listener.getsockname()[1])]
+            inside, _ = await mesh.start(caller, stdout=subprocess.PIPE).communicate()
+            # The control: the same program, without the bridge.
+            outside = subprocess.check_output(caller)
+    assert (inside, outside) == (b"missed\n", b"reached\n")
     devices, echoed, pinged = printed.splitlines()
     assert "mesh0" in devices and "eth0" not in devices and (echoed, pinged) == ("True", "odd")
 
