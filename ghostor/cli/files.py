@@ -44,7 +44,7 @@ def put(
                     f"{name!r} is a {old.kind}, and {path} is not",
                     hint="Choose another --name, or pass --force to replace it.",
                 )
-            if implied and (user._state.synced(path) or [None])[0] != name:
+            if implied and user._state.synced(path) != name:
                 raise UsageError(
                     f"you have a {old.kind} named {name!r} that did not come from {path}",
                     hint="Pass --name: another one, or that one to replace it.",

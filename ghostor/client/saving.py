@@ -1,23 +1,23 @@
 """Write what was got. It is staged until it is whole, and stays inside its target."""
 
 import fcntl
-import filecmp
 import os
 import shutil
 import stat
 import tempfile
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from hashlib import sha256
 from pathlib import Path
 from typing import BinaryIO
 
 from msgspec.structs import replace
 
-from hushkit.common.console.messages import counted, warn
+from hushkit.common.console.messages import counted, note, warn
 from hushkit.common.console.sizes import format_size
 from hushkit.common.errors import UsageError
 from hushkit.common.host.files import sync_directory
+from hushkit.ghostor.client.copies import Copies, Copy
 from hushkit.ghostor.client.sources import STAGING_SUFFIX
 from hushkit.ghostor.client.transfer import (
     Piece,
@@ -31,11 +31,16 @@ from hushkit.ghostor.client.visit import Visit
 from hushkit.ghostor.protocol.content import CHUNK_BYTES, Item, Listing, Mode, Shape, room_for
 
 
+def inner_path(path: str | None) -> bytes:
+    """As a listing spells it."""
+    return os.fsencode(os.path.normpath(f"/{path or ''}").strip("/"))
+
+
 def select(listing: Listing, path: str | None) -> Listing:
     """The file or folder at `path` in a folder, as a listing of its own."""
     if listing.shape == Shape.UNFINISHED:
         raise UsageError("its first upload was interrupted", hint="Put it again, to resume.")
-    if path is None or not (wanted := os.fsencode(os.path.normpath(f"/{path}").strip("/"))):
+    if not (wanted := inner_path(path)):
         return listing
     found = next((item for item in listing.items if item.path == wanted), None)
     if found is None:
@@ -65,9 +70,14 @@ def pour(visit: Visit, listing: Listing, stream: BinaryIO, progress: Progress | 
             progress(piece.position * CHUNK_BYTES + piece.size, listing.size)
 
 
-def save(visit: Visit, listing: Listing, target: Path, progress: Progress | None) -> None:
-    """Files that an existing folder has and the listing lacks are left alone."""
-    is_folder, target = listing.shape == Shape.FOLDER, target.resolve()
+def save(
+    visit: Visit, listing: Listing, copies: Copies, progress: Progress | None, *, trusted: bool
+) -> None:
+    """Only a file that is as it was last got or put is overwritten or deleted.
+
+    None is unless the server is `trusted`: one that has cheated may have lost what was put.
+    """
+    is_folder, target = listing.shape == Shape.FOLDER, copies.target
     if target.exists() and is_folder != target.is_dir():
         raise UsageError(
             f"{target} is {'not ' * is_folder}a folder, unlike what is to be saved there",
@@ -87,9 +97,17 @@ def save(visit: Visit, listing: Listing, target: Path, progress: Progress | None
         drafts = [staging / sha256(item.path).hexdigest() for item in listing.items]
         _download(visit, listing, drafts, progress)
         _check_places(listing.items, places, visit.home.folder)
-        if synced := visit.home.state.synced(target):
-            _keep_edits(drafts, places, synced[1])
-        _move_in(listing.items, drafts, places)
+        present = copies.of(listing, visit.keys.content)
+        gone = _remove(copies.departed(present)) if trusted else []
+        recorded = copies.recorded() if trusted else {}
+
+        def is_replaceable(number: int) -> bool:
+            known = [*recorded.get(present[number].place, []), present[number]]
+            return any(copy.is_intact() for copy in known)
+
+        _move_in(listing.items, drafts, places, is_replaceable)
+        if trusted:
+            copies.record(present, gone)
     if is_folder and (extra := sorted(set(target.rglob("*")) - set(places))):
         warn(
             f"{target} also holds {counted(len(extra), 'name')} that the stored folder does not, "
@@ -97,16 +115,31 @@ def save(visit: Visit, listing: Listing, target: Path, progress: Progress | None
         )
 
 
-def _keep_edits(drafts: Sequence[Path], places: Sequence[Path], since: int) -> None:
-    """A file that has changed since it was last got or put may be the only copy of that work."""
-    for draft, place in zip(drafts, places, strict=True):
-        edited = place.is_file() and place.stat().st_mtime_ns > since
-        if edited and not filecmp.cmp(draft, place, shallow=False):
-            prefix = f"{place.name[:40]}.yours-"
-            descriptor, kept = tempfile.mkstemp(prefix=prefix, dir=place.parent)
-            os.close(descriptor)
-            place.replace(kept)
-            warn(f"you had changed {place}, so yours is now {kept}")
+def _remove(departed: Sequence[Copy]) -> list[Copy]:
+    """Return those that are no longer there."""
+    gone, removed = [], []
+    for copy in departed:
+        place = Path(os.fsdecode(copy.place))
+        # A folder on the way may have become a link, to files that are not ours.
+        if os.path.realpath(place) == str(place) and copy.is_intact():
+            if copy.mode != Mode.FOLDER:
+                place.unlink()
+                removed.append(place)
+            else:
+                with suppress(OSError):
+                    place.rmdir()
+        if not os.path.lexists(place):
+            gone.append(copy)
+    if removed:
+        note(f"removed {counted(len(removed), 'file')} that had been deleted, such as {removed[0]}")
+    return gone
+
+
+def _set_aside(place: Path) -> None:
+    descriptor, kept = tempfile.mkstemp(prefix=f"{place.name[:40]}.yours-", dir=place.parent)
+    os.close(descriptor)
+    place.replace(kept)
+    warn(f"{place} may be your only copy of what it held, so that is now {kept}")
 
 
 def _check_places(items: Sequence[Item], places: Sequence[Path], state: Path) -> None:
@@ -175,9 +208,14 @@ def _download(
     for_each_piece(visit, items, download, progress)
 
 
-def _move_in(items: Sequence[Item], drafts: Sequence[Path], places: Sequence[Path]) -> None:
+def _move_in(
+    items: Sequence[Item],
+    drafts: Sequence[Path],
+    places: Sequence[Path],
+    is_replaceable: Callable[[int], bool],
+) -> None:
     moved = set()
-    for item, draft, place in zip(items, drafts, places, strict=True):
+    for number, (item, draft, place) in enumerate(zip(items, drafts, places, strict=True)):
         if item.mode == Mode.FOLDER:
             place.mkdir(0o700, exist_ok=True)
             continue
@@ -187,6 +225,8 @@ def _move_in(items: Sequence[Item], drafts: Sequence[Path], places: Sequence[Pat
             if place.stat().st_ino in moved:
                 raise UsageError(f"this disk cannot tell {place} from another name in the folder")
             draft.chmod(place.stat().st_mode & 0o777 | stat.S_IXUSR * (item.mode == Mode.PROGRAM))
+            if place.stat().st_size and not is_replaceable(number):
+                _set_aside(place)
         moved.add(draft.replace(place).stat().st_ino)
     for folder in {place.parent for place in places}:
         sync_directory(folder)

@@ -14,7 +14,7 @@ from msgspec import msgpack
 
 from hushkit.common.errors import Error
 from hushkit.common.net.messages import encode
-from hushkit.common.storage.database import open_database, transaction
+from hushkit.common.storage.database import Migration, open_database, transaction
 from hushkit.ghostor.protocol.content import Listing
 from hushkit.ghostor.protocol.digests import Digest
 from hushkit.ghostor.protocol.header import Locator
@@ -22,7 +22,23 @@ from hushkit.ghostor.protocol.notes import Checkpoint
 
 T = TypeVar("T")
 DATABASE = "user.db"
-_MIGRATIONS = [
+
+
+def _add_copies(database: sqlite3.Connection) -> None:
+    database.execute(
+        """CREATE TABLE copies (
+            place BLOB NOT NULL, name BLOB NOT NULL, path BLOB NOT NULL, mode INTEGER NOT NULL,
+            size INTEGER NOT NULL, key BLOB NOT NULL, chunks BLOB NOT NULL,
+            PRIMARY KEY (place, name))"""
+    )
+    database.execute("ALTER TABLE titles DROP COLUMN got")
+    synced = database.execute("SELECT key, value FROM settings WHERE key LIKE 'synced %'")
+    for key, value in synced.fetchall():
+        title, _time = msgpack.decode(value)
+        database.execute("REPLACE INTO settings VALUES (?, ?)", (key, encode(title)))
+
+
+_MIGRATIONS: list[Migration] = [
     [
         "CREATE TABLE settings (key TEXT PRIMARY KEY, value BLOB NOT NULL)",
         """CREATE TABLE objects (
@@ -39,7 +55,8 @@ _MIGRATIONS = [
         "CREATE INDEX titles_by_name ON titles (name)",
         "CREATE TABLE purchases (payment TEXT PRIMARY KEY, blindings BLOB)",
         "CREATE TABLE tokens (token BLOB PRIMARY KEY)",
-    ]
+    ],
+    _add_copies,
 ]
 # So that an operation costs one statement. It lives in the connection, and not in the file.
 _RECORDING = """
@@ -60,7 +77,7 @@ _digest, _checkpoint = msgpack.Decoder(Digest).decode, msgpack.Decoder(Checkpoin
 class Entry(NamedTuple):
     """`counter` gives the key of the object or, if it is another's, of its bookmark.
 
-    `seen` is the last version that the user had, and `got` whether they have ever read it.
+    `seen` is the last version that the user had.
     """
 
     title: str
@@ -68,7 +85,6 @@ class Entry(NamedTuple):
     owned: bool
     counter: int | None
     seen: int
-    got: int
     shape: int | None
     size: int | None
 
@@ -161,7 +177,7 @@ class UserState:
         self.query("REPLACE INTO settings VALUES (?, ?)", key, encode(value))
 
     def entries(self, title: str | None = None) -> list[Entry]:
-        sql = """SELECT title, name, ticket, owned, counter, seen, got, shape, size
+        sql = """SELECT title, name, ticket, owned, counter, seen, shape, size
             FROM titles JOIN objects USING (name)"""
         if title is None:
             rows = self.query(f"{sql} ORDER BY title")
@@ -177,27 +193,28 @@ class UserState:
         )
         return self.entries(title)[0]
 
-    def saw(self, title: str, version: int, listing: Listing, *, got: bool = False) -> None:
+    def saw(self, title: str, version: int, listing: Listing) -> None:
         self.query(
-            """UPDATE titles SET seen = ?1, got = max(got, ?2), shape = ?3, size = ?4
-            WHERE title = ?5 AND seen <= ?1""",
-            *(version, got, listing.shape.value, min(listing.size, 1 << 62), title),
+            "UPDATE titles SET seen = ?1, shape = ?2, size = ?3 WHERE title = ?4 AND seen <= ?1",
+            *(version, listing.shape.value, min(listing.size, 1 << 62), title),
         )
 
     def lost_access(self, title: str) -> None:
         self.query("UPDATE titles SET shape = NULL, size = NULL WHERE title = ?", title)
 
-    def synced(self, path: Path) -> tuple[str, int] | None:
-        """The title that `path` was last put as or got from, and when, in nanoseconds."""
-        return self.setting(_synced_key(path), tuple[str, int])
+    def synced(self, path: Path) -> str | None:
+        """The title that `path` was last put as or got from."""
+        return self.setting(_synced_key(path), str)
 
-    def sync(self, path: Path, title: str, when: int) -> None:
+    def sync(self, path: Path, title: str) -> None:
         if not path.resolve().is_relative_to(self.folder.resolve()):
-            self.set(_synced_key(path), (title, when))
+            self.set(_synced_key(path), title)
 
     def forget(self, title: str) -> None:
         """Its receipts stay until they are verified."""
-        self.query("DELETE FROM titles WHERE title = ?", title)
+        with self.together():
+            self.query("DELETE FROM titles WHERE title = ?", title)
+            self.query("DELETE FROM copies WHERE name NOT IN (SELECT name FROM titles)")
 
     def _watch(self, locator: Locator) -> None:
         sql = "INSERT OR IGNORE INTO objects (name, ticket) VALUES (?, ?)"

@@ -26,19 +26,20 @@ from hushkit.ghostor.client import (
     wallet,
     writing,
 )
+from hushkit.ghostor.client.copies import Copies
 from hushkit.ghostor.client.home import Home, Wishes
 from hushkit.ghostor.client.sources import Data, Source
 from hushkit.ghostor.client.state import Entry
 from hushkit.ghostor.client.transfer import Progress
 from hushkit.ghostor.client.visit import NoAccessError, RemovedError, Visit
 from hushkit.ghostor.errors import Conflict, Denied
-from hushkit.ghostor.protocol.content import Mode, Shape
+from hushkit.ghostor.protocol.content import Listing, Mode, Shape
 from hushkit.ghostor.protocol.digests import Digest
 from hushkit.ghostor.protocol.header import MAX_NAME_BYTES, Member, read_memo
 from hushkit.ghostor.protocol.invitation import Invitation, read_invitation, write_invitation
 from hushkit.ghostor.protocol.messages import Reason, RefusedError
 from hushkit.ghostor.protocol.notes import NoteKey
-from hushkit.ghostor.protocol.primitives import Signer
+from hushkit.ghostor.protocol.primitives import NOTHING, Signer
 
 Right = Literal["read", "write"]
 Place = str | os.PathLike[str]
@@ -157,32 +158,34 @@ class User:
         name: str,
         data: Data,
         *,
-        if_unchanged: bool | None = None,
+        if_unchanged: bool = True,
         progress: Progress | None = None,
     ) -> None:
         """Create or replace `name` with bytes, or with the file or folder at a `Path`.
 
-        Raises Conflict if another write ends while this one runs or, with `if_unchanged`, if one
-        has ended since this user last got or put the name. By default that applies once they have
-        got it, since `data` may then be an edit of what they read.
+        Raises Conflict if another write has ended since this user last got, put or accepted the
+        name. With `if_unchanged=False`, only if one ends while this one runs.
         """
-        started = time.time_ns()
         title, source = _title(name), Source.of(data, self._home.folder)
         self._begin()
         try:
-            self._put(title, source, if_unchanged, progress)
+            stored = self._put(title, source, if_unchanged, progress)
         except RemovedError:
             if not self._entry(title).owned:
                 raise
             # By this user, on another machine: the name is free.
             self._state.forget(title)
-            self._put(title, source, if_unchanged, progress)
+            stored = self._put(title, source, if_unchanged, progress)
         if isinstance(source.origin, Path):
-            self._state.sync(source.origin, title, started)
+            copies = Copies(self._state, self._entry(title).locator.name, source.origin)
+            present = copies.of(*stored)
+            copies.record(present, copies.departed(present))
+            self._state.sync(source.origin, title)
 
     def _put(
-        self, title: str, source: Source, if_unchanged: bool | None, progress: Progress | None
-    ) -> None:
+        self, title: str, source: Source, if_unchanged: bool, progress: Progress | None
+    ) -> tuple[Listing, bytes]:
+        """Return what was stored, and the key of its chunks' ids."""
         if not self._state.entries(title):
             inline = source.inline()
             if inline is None:
@@ -192,16 +195,16 @@ class User:
                 if self._entry(title).shape != Shape.UNFINISHED:
                     raise self._conflict(title, source)
             elif inline:
-                return
+                return inline, NOTHING
         entry = self._entry(title)
         with self._visit(entry) as visit:
             try:
-                guarded = entry.got if if_unchanged is None else if_unchanged
-                base = entry.seen if guarded else None
+                base = entry.seen if if_unchanged else None
                 digest, listing = writing.write(visit, source, base, progress)
             except writing.OvertakenError:
                 raise self._conflict(title, source) from None
         self._state.saw(title, digest.version, listing)
+        return listing, visit.keys.content
 
     def _conflict(self, title: str, source: Source) -> Conflict:
         kept = source.origin
@@ -269,8 +272,11 @@ class User:
                 listing, memory = saving.select(whole, path), io.BytesIO()
                 try:
                     if isinstance(output, str | os.PathLike):
-                        saving.save(visit, listing, Path(output), progress)
-                        self._state.sync(Path(output), entry.title, time.time_ns())
+                        inside = saving.inner_path(path)
+                        copies = Copies(self._state, entry.locator.name, Path(output), inside)
+                        saving.save(visit, listing, copies, progress, trusted=not unverified)
+                        if listing is whole:
+                            self._state.sync(Path(output), entry.title)
                     else:
                         saving.pour(visit, listing, output or memory, progress)
                     break
@@ -280,9 +286,9 @@ class User:
                     if error.reason != Reason.MISSING or not repeatable or attempt == _READS:
                         raise
                     failed = (digest.data, error)
-        news = digest.version > entry.seen or not entry.got or entry.shape is None
+        news = digest.version > entry.seen or entry.shape is None
         if listing is whole and news and not (unverified or peek):
-            self._state.saw(entry.title, digest.version, whole, got=True)
+            self._state.saw(entry.title, digest.version, whole)
         return memory.getvalue() if output is None else None
 
     def files(self, name: str) -> list[File]:
@@ -365,7 +371,10 @@ class User:
             return others
 
         source = None if replace_with is None else Source.of(replace_with, self._home.folder)
-        self._rekey(name, edit, progress, source)
+        digest = self._rekey(name, edit, progress, source)
+        if source:
+            listing = Listing(source.shape, [part.item for part in source.parts])
+            self._state.saw(_title(name), digest.version, listing)
 
     def set_access(
         self, name: str, rights: Mapping[str, Right], *, progress: Progress | None = None

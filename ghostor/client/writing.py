@@ -27,6 +27,7 @@ from hushkit.ghostor.protocol.primitives import NOTHING, Signer, derive
 from hushkit.ghostor.transport import UnreachableError
 
 _UPLOADS = 3
+_UNCONFIRMED, _MOST_UNCONFIRMED = "unconfirmed writes", 64
 
 
 class OvertakenError(Exception):
@@ -64,19 +65,29 @@ def _commit(
         raise UnreachableError(error.message, hint=hint) from None
 
 
+def _unconfirmed(home: Home) -> list[bytes]:
+    """The hashes of this user's writes that were not answered, and may have taken effect."""
+    return home.state.setting(_UNCONFIRMED, list[bytes]) or []
+
+
 def write(
     visit: Visit, source: Source, base: int | None, progress: Progress | None
 ) -> tuple[Digest, Listing]:
-    """Replace version `base`, or else the version that is there when this begins."""
+    """Replace version `base`, or else the version that is there when this begins.
+
+    A write of this user's whose answer was lost is no conflict.
+    """
     listing, sealed_for, uploads = source.inline(), None, 0
     chunked = listing is None
     for attempt in Attempts():
         with attempt.forgiving():
             visit.open()
             key = visit.writer()
-            base = visit.last.version if base is None else base
-            if visit.last.version != base:
+            if base not in (None, visit.last.version) and (
+                visit.last.data not in _unconfirmed(visit.home)
+            ):
                 raise OvertakenError
+            base = visit.last.version
             # First, so that nothing is encrypted under keys that the server has not signed for.
             prepared = visit.perform(Kind.PREPARE, key).digest
             if prepared.version != base:
@@ -88,8 +99,11 @@ def write(
             content = visit.content_key.seal(listing)
             try:
                 digest = _commit(visit, Kind.COMMIT, key, prepared, base + 1, content=content)
-            except RefusedError as error:
-                if error.reason != Reason.MISSING or uploads >= _UPLOADS or not chunked:
+            except BaseException as error:
+                missing = isinstance(error, RefusedError) and error.reason == Reason.MISSING
+                if not missing or uploads >= _UPLOADS or not chunked:
+                    hashes = [*_unconfirmed(visit.home), content.hash]
+                    visit.home.state.set(_UNCONFIRMED, hashes[-_MOST_UNCONFIRMED:])
                     raise
                 sealed_for = None
                 continue

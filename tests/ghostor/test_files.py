@@ -106,21 +106,6 @@ def test_a_folder_keeps_its_tree_and_only_changes_are_sent(host, alice, bob, fol
     assert {f.path for f in bob.files("case")} == set(map(str, tree_of(folder)))
 
 
-def test_getting_again_keeps_local_edits_and_names_what_is_extra(alice, folder, tmp_path, capsys):
-    alice.put("case", folder)
-    alice.get("case", output=(copy := tmp_path / "copy"))
-    (copy / "a.txt").write_bytes(b"my edit")
-    os.utime(copy / "a.txt", (time.time() + 1,) * 2)
-    (folder / "run.sh").write_bytes(b"their edit")
-    (folder / "nothing").unlink()
-    alice.put("case", folder)
-    alice.get("case", output=copy)
-    assert [kept.read_bytes() for kept in copy.glob("*.yours-*")] == [b"my edit"]
-    assert alice.get("case", path="./run.sh") == (copy / "run.sh").read_bytes() == b"their edit"
-    assert "also holds 2 names" in capsys.readouterr().err
-    assert (copy / "a.txt").stat().st_mode & 0o777 == 0o600
-
-
 def test_a_name_like_the_staging_folders_and_a_new_executable_bit_arrive(alice, tmp_path):
     (tree := tmp_path / "tree").mkdir()
     for name in (".ghostor-partial", "..ghostor-partial", "run"):

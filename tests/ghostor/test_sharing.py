@@ -191,22 +191,45 @@ def test_an_edit_of_an_old_version_can_be_refused(alice, bob, shared):
     bob.put("notes", b"merged", if_unchanged=True)
 
 
-def test_by_default_only_an_edit_of_what_was_read_is_refused(alice, bob, shared):
-    for user in (alice, bob, alice, bob):
-        user.put("notes", b"replaced")
-    texts = alice.get("notes"), bob.get("notes")
-    alice.put("notes", texts[0] + b" by Alice")
+def test_by_default_no_put_replaces_a_version_that_its_user_has_not_seen(alice, bob, shared):
+    bob.put("notes", bob.get("notes") + b" by Bob")
+    with pytest.raises(ghostor.Conflict):
+        alice.put("notes", b"without ever having got it")
+    alice.put("notes", alice.get("notes") + b" and Alice")
     with pytest.raises(ghostor.Conflict) as told:
-        bob.put("notes", texts[1] + b" by Bob")
+        bob.put("notes", b"by Bob alone")
     assert (alice.get("notes"), told.value.kept.read_bytes()) == (
-        b"replaced by Alice",
-        b"replaced by Bob",
+        b"first by Bob and Alice",
+        b"by Bob alone",
     )
     bob.put("notes", b"forced", if_unchanged=False)
     assert alice.get("notes", peek=True) == b"forced"
     with pytest.raises(ghostor.Conflict):
         alice.put("notes", b"saved again")
     assert alice.get("notes") == b"forced"
+
+
+def test_a_users_own_write_is_no_conflict(alice, bob, shared, monkeypatch):
+    commit = writing._commit
+
+    def unanswered(*arguments, **parts):
+        commit(*arguments, **parts)
+        raise PeerError("the answer was lost")
+
+    def fail_to_put(text):
+        with monkeypatch.context() as patch, pytest.raises(PeerError, match="was lost"):
+            patch.setattr(writing, "_commit", unanswered)
+            alice.put("notes", text)
+
+    fail_to_put(b"one"), fail_to_put(b"two")
+    alice.put("notes", b"three")
+    fail_to_put(b"four")
+    bob.put("notes", bob.get("notes") + b" by Bob")
+    with pytest.raises(ghostor.Conflict):
+        alice.put("notes", b"five")
+    alice.unshare("notes", bob.id, replace_with=b"six")
+    alice.put("notes", b"seven")
+    assert alice.get("notes") == b"seven"
 
 
 def test_the_phrase_brings_back_own_and_accepted_files(host, alice, bob, shared):

@@ -4,6 +4,7 @@ import json
 import shutil
 import sqlite3
 from contextlib import closing
+from hashlib import sha256
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -56,6 +57,33 @@ def test_stored_servers_witnesses_and_users_go_on(tmp_path, kind):
         alice.put("later", b"paid for with a stored token")
         host.end_epoch()
         assert alice.verify().epoch == bob.verify().epoch == 2
+
+
+def test_a_folder_that_version_1_got_is_still_known_and_loses_nothing(tmp_path):
+    folder, tree = copy("folder", tmp_path), tmp_path / "tree"
+    (tree / "deep").mkdir(parents=True)
+    (tree / "deep/né.txt").write_bytes(b"an edit")
+    (tree / "mine").write_bytes(b"new")
+    setting = f"synced {sha256(bytes(tree)).hexdigest()}", encode(("tree", 1 << 62))
+    with closing(sqlite3.connect(folder / "alice/user.db")) as database, database:
+        database.execute("INSERT INTO settings VALUES (?, ?)", setting)
+    with hosted(folder, paid=True) as host, host.user("alice") as alice:
+        assert alice._state.synced(tree) == "tree"
+        alice.get("tree", output=tree)
+    found = {path.read_bytes() for path in tree.rglob("*") if path.is_file()}
+    assert found >= {b"an edit", b"new", b"inner"}
+
+
+def test_a_state_of_version_2_still_knows_its_copies(tmp_path):
+    folder = copy("folder", tmp_path)
+    shutil.copy(SAMPLES.parent / "2/user.db", folder / "alice")
+    (tmp_path / "notes").write_bytes(b"second")
+    with closing(sqlite3.connect(folder / "alice/user.db")) as database, database:
+        database.execute("UPDATE copies SET place = ?", [bytes(tmp_path / "notes")])
+    with hosted(folder, paid=True) as host, host.user("alice") as alice:
+        alice.put("notes", b"third")
+        alice.get("notes", output=tmp_path / "notes")
+    assert [path.read_bytes() for path in tmp_path.glob("notes*")] == [b"third"]
 
 
 def test_stored_calls_get_the_stored_answers(tmp_path):
