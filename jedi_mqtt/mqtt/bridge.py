@@ -6,9 +6,9 @@ If either connection ends, so does the other, and the program's own reconnection
 
 import asyncio
 import socket
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from paho.mqtt import client as paho
@@ -60,8 +60,42 @@ async def serve(keyring: Keyring, broker: Broker, listener: socket.socket, **opt
             programs.discard(program)
             await program.end()
 
-    async with accepting(listener, attend):
-        await run_until_stopped(f"mqtt://{bound_address(listener)}")
+    with _keeping_lists(keyring, broker):
+        async with accepting(listener, attend):
+            await run_until_stopped(f"mqtt://{bound_address(listener)}")
+
+
+@contextmanager
+def _keeping_lists(keyring: Keyring, broker: Broker) -> Iterator[None]:
+    """Programs come and go, so a client of our own hears of revocations and puts lost ones back."""
+
+    def on_connect(
+        _client: object, _data: object, _flags: object, reason: ReasonCode, *_: object
+    ) -> None:
+        if reason.is_failure and reason.value != _UNAVAILABLE:
+            warn(
+                f"{broker.url} refused the bridge's own connection ({reason}), so it hears of "
+                "revocations only while a program is connected; check -u and -P"
+            )
+            client.disconnect()
+
+    client = Client(keyring, CallbackAPIVersion.VERSION2, compact=False)
+    client.on_connect = on_connect
+    client.on_error = _warn_of_refusal
+    broker.prepare(client)
+    client.connect_async(broker.host, broker.port)
+    client.loop_start()
+    try:
+        yield
+    finally:
+        client.disconnect()
+        client._hang_up(patiently=False)
+
+
+def _warn_of_refusal(
+    _client: object, _data: object, message: paho.MQTTMessage | None, error: Error
+) -> None:
+    warn(describe(message, error))
 
 
 class _Program:
@@ -129,7 +163,7 @@ class _Program:
         client.on_publish = client.on_subscribe = self._from_paho(self._on_answer)
         client.on_unsubscribe = self._from_paho(self._on_answer)
         client.on_message = self._on_message
-        client.on_error = lambda _client, _userdata, message, error: warn(describe(message, error))
+        client.on_error = _warn_of_refusal
         if request.username is not None:
             client.username_pw_set(request.username, request.password)
         session: dict[str, Any] = {"keepalive": request.keepalive}

@@ -13,6 +13,8 @@ from hushkit.common.net.address import Address, is_loopback
 from hushkit.common.net.tls import client_context
 
 _PORTS = {"mqtt": 1883, "mqtts": 8883}
+# After a restart the broker may lack the revocation lists, until we are back with them.
+_MOST_RECONNECT_SECONDS = 5
 
 
 @dataclass(frozen=True)
@@ -56,7 +58,8 @@ class Broker:
     def url(self) -> str:
         return f"{'mqtts' if self.tls else 'mqtt'}://{Address(self.host, self.port)}"
 
-    def connect(self, client: paho.Client, **options: Any) -> None:
+    def prepare(self, client: paho.Client) -> None:
+        client.reconnect_delay_set(max_delay=_MOST_RECONNECT_SECONDS)
         if self.username:
             client.username_pw_set(self.username, self.password)
         if client.password and not self.tls and not is_loopback(self.host):
@@ -66,6 +69,9 @@ class Broker:
             )
         if self.tls:
             client.tls_set_context(self.tls)
+
+    def connect(self, client: paho.Client, **options: Any) -> None:
+        self.prepare(client)
         try:
             client.connect(self.host, self.port, **options)
         except OSError as error:

@@ -20,6 +20,7 @@ from hushkit.jedi.formats import messages
 from hushkit.jedi.keyring import clock
 from hushkit.jedi.keyring.keyring import Keyring
 from hushkit.jedi.mqtt import control
+from hushkit.jedi.mqtt.acknowledgements import Acknowledgements
 from hushkit.jedi.mqtt.connection import Connection, Unsealed
 from hushkit.jedi.mqtt.inbox import Inbox, Outlets
 from hushkit.jedi.mqtt.outbox import Outbox
@@ -34,6 +35,8 @@ _LOG = logging.getLogger("hushkit.jedi")
 _SAVE_SECONDS = 2
 _MOST_WILL_BYTES = 65535
 _REFUSED = 0x80
+_SESSION_PRESENT = 0x01
+_UNUSED = control.session_topic("none", b"")
 
 
 class Client(Connection):
@@ -65,14 +68,19 @@ class Client(Connection):
         self._lists = control.Lists(store)
         self._outbox = Outbox(store, keyring._sealer, self._own_publish, anonymous)
         self._guard = ReplayGuard(store, max_age)
+        self._acknowledgements = Acknowledgements(self._acknowledge)
         outlets = Outlets(
-            self._hand_over, self._discard, self._own_subscribe, self._own_unsubscribe
+            deliver=self._hand_over,
+            release=self._release,
+            discard=self._discard,
+            fetch=self._fetch_key,
+            is_crowded=self._acknowledgements.is_crowded,
+            unsubscribe=self._own_unsubscribe,
         )
         self._inbox = Inbox(keyring._opener, self._guard, outlets, tesla_skew)
         self._subscriptions = Subscriptions(store)
         self._watched: dict[str, bool] = {}
         self._probes: set[str] = set()
-        self._unacknowledged: set[int] = set()
         self._will_inner = b""
         self._next_save = 0.0
 
@@ -134,6 +142,10 @@ class Client(Connection):
         return will
 
     def _connected(self) -> None:
+        resumed = bool(self._connack["packet"][0] & _SESSION_PRESENT)
+        self._acknowledgements.reset(resumed=resumed)
+        if not resumed:
+            self._inbox.drop_failed()
         self._outbox.reset()
         self._lists.reset()
         self._fetch_lists()
@@ -166,8 +178,7 @@ class Client(Connection):
         for probe in self._probes:
             self._own_publish(probe, b"", retain=False)
         # Retained messages may follow the SUBACK, but come before the answer to the next request.
-        unused = control.session_topic("none", b"")
-        self._own_unsubscribe([unused, *self._probes], lambda _: self._caught_up(names))
+        self._own_unsubscribe([_UNUSED, *self._probes], lambda _: self._caught_up(names))
 
     def _caught_up(self, names: dict[str, bool]) -> None:
         if self._hierarchies() != names:
@@ -175,7 +186,12 @@ class Client(Connection):
             return
         self._offer_lists()
         self._open_gate()
-        self._inbox.resume()
+        if self._is_listening:
+            self._inbox.resume()
+
+    def _fetch_key(self, topic: str, then: Callable[[], None]) -> None:
+        self._own_subscribe([topic])
+        self._own_unsubscribe([_UNUSED], lambda _: then())
 
     def _offer_lists(self) -> None:
         for topic, notice in self._lists.to_offer():
@@ -213,13 +229,15 @@ class Client(Connection):
 
     def _save(self) -> None:
         # A message that the program has not acknowledged must be let in again after a restart.
-        if not self._unacknowledged:
+        if not self._acknowledgements.with_program:
             self._guard.save()
         self._outbox.save(f"{self._host}:{self._port}")
 
     def disconnect(self, reasoncode: Any = None, properties: Any = None) -> MQTTErrorCode:
         if self._at_gate:
             self._wait_for_gate()
+        # The program has stopped listening, so what is still held stays with the broker.
+        self._inbox.pause()
         with self._reporting():
             self._save()
         return super().disconnect(reasoncode, properties)
@@ -315,7 +333,14 @@ class Client(Connection):
             self._subscriptions.remove(text.decode() for text in topics)
         return super()._send_unsubscribe(dup, topics, properties)
 
-    def _handle_on_message(self, message: paho.MQTTMessage) -> None:
+    def _arrived(self, message: paho.MQTTMessage) -> None:
+        first = self._acknowledgements.owe(message)
+        self._route(first, again=first is not message)
+        # A broker never sends it again to a session that does not last, so waiting gains nothing.
+        if message.qos and not (self._lasting_name or self._manual_ack):
+            self._release(first)
+
+    def _route(self, message: paho.MQTTMessage, *, again: bool) -> None:
         try:
             topic = message.topic
         except UnicodeDecodeError:
@@ -325,8 +350,10 @@ class Client(Connection):
             self._discard(message, None)
             self._received_control(topic, message)
         elif self._plain and self._is_plain(topic):
-            self._hand_over(message)
-        elif self._admits(topic, message):
+            if not self._acknowledgements.is_repeat(message):
+                self._hand_over(message)
+            self._release(message)
+        elif not again and self._admits(topic, message):
             self._inbox.receive(topic, message)
 
     def _admits(self, topic: str, message: paho.MQTTMessage) -> bool:
@@ -356,18 +383,26 @@ class Client(Connection):
 
     def _hand_over(self, message: paho.MQTTMessage) -> None:
         if self._manual_ack and message.qos:
-            self._unacknowledged.add(message.mid)
-        super()._handle_on_message(message)
+            self._acknowledgements.with_program.add(message.mid)
+        try:
+            self._call_on_message(message)
+        except BaseException:
+            # The loop may end here, before the acknowledgements of earlier messages are written.
+            with self._reporting():
+                self._save()
+            raise
+
+    def _release(self, message: paho.MQTTMessage) -> None:
+        if message.qos:
+            self._acknowledgements.release(message, in_order=not self._manual_ack)
 
     def _discard(self, message: paho.MQTTMessage, error: Error | None) -> None:
-        if self._manual_ack and message.qos and message.mid not in self._unacknowledged:
-            super().ack(message.mid, message.qos)
+        self._release(message)
         if error:
             self._report(message, error)
 
     def ack(self, mid: int, qos: int) -> MQTTErrorCode:
-        self._unacknowledged.discard(mid)
-        return super().ack(mid, qos)
+        return self._acknowledgements.confirm(mid)
 
 
 def describe(message: paho.MQTTMessage | None, error: Error) -> str:

@@ -75,6 +75,10 @@ class Connection(paho.Client):
         """What to send, or None to give the message up."""
         raise NotImplementedError
 
+    def _arrived(self, message: paho.MQTTMessage) -> None:
+        """Nothing has been acknowledged. Call `_acknowledge` once it need not come again."""
+        raise NotImplementedError
+
     def _tick(self) -> None:
         raise NotImplementedError
 
@@ -224,8 +228,12 @@ class Connection(paho.Client):
         self._ahead, self._ahead_size = io.BytesIO(data), len(data)
         return self._ahead.read(bufsize)
 
+    @property
+    def _is_listening(self) -> bool:
+        return self._state in _LISTENING
+
     def _has_read_ahead(self) -> bool:
-        return self._ahead.tell() < self._ahead_size and self._state in _LISTENING
+        return self._ahead.tell() < self._ahead_size and self._is_listening
 
     def loop_read(self, max_packets: int = 1) -> MQTTErrorCode:
         # The program's own thread may be in `loop_forever` while another waits for the gate.
@@ -279,7 +287,35 @@ class Connection(paho.Client):
                 _fail(info, MQTTErrorCode.MQTT_ERR_CONN_LOST)
         super()._sock_close()
 
-    # Messages.
+    # Messages that come in. A broker forgets one at its PUBACK or PUBREC, so those must wait.
+
+    def _handle_on_message(self, message: paho.MQTTMessage) -> None:
+        self._arrived(message)
+
+    def _call_on_message(self, message: paho.MQTTMessage) -> None:
+        super()._handle_on_message(message)
+
+    def _handle_publish(self) -> MQTTErrorCode:
+        code = super()._handle_publish()
+        # paho would keep one of QoS 2 until its PUBREL.
+        if self._in_messages:
+            self._arrived(self._in_messages.popitem()[1])
+        return code
+
+    def _send_puback(self, mid: int) -> MQTTErrorCode:
+        return SUCCESS
+
+    def _send_pubrec(self, mid: int) -> MQTTErrorCode:
+        return SUCCESS
+
+    def _acknowledge(self, message: paho.MQTTMessage) -> MQTTErrorCode:
+        send = super()._send_puback if message.qos == 1 else super()._send_pubrec
+        return send(message.mid)
+
+    def _handle_pubrel(self) -> MQTTErrorCode:
+        return self._send_pubcomp(int.from_bytes(self._in_packet["packet"][:2]))
+
+    # Messages that go out.
 
     def _send_publish(
         self,

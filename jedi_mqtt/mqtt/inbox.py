@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
 
 from paho.mqtt.client import MQTTMessage
 
@@ -63,8 +64,13 @@ class Message(MQTTMessage):
 @dataclass(frozen=True)
 class Outlets:
     deliver: Callable[[MQTTMessage], None]
+    release: Callable[[MQTTMessage], None]
+    """The broker need not send that message again."""
     discard: Callable[[MQTTMessage, Error | None], None]
-    subscribe: Callable[[list[str]], None]
+    fetch: Callable[[str, Callable[[], None]], None]
+    """Subscribe to a topic, and call back once what is retained there has come."""
+    is_crowded: Callable[[], bool]
+    """Whether the broker may soon send no more, until some messages are released."""
     unsubscribe: Callable[[list[str]], None]
 
 
@@ -76,7 +82,9 @@ class Inbox:
         self._held: dict[str, deque[tuple[MQTTMessage, int]]] = {}
         self._bytes = 0
         self._fetching: dict[str, tuple[str, bytes, int]] = {}
+        self._absent: set[str] = set()
         self._proven: deque[tuple[MQTTMessage, Opened]] = deque()
+        self._failed: MQTTMessage | None = None
         self._tesla: Verifier[MQTTMessage] | None = None
         if tesla_skew is not None:
             self._tesla = Verifier(opener, tesla_skew, self._prove, outlets.discard)
@@ -90,6 +98,12 @@ class Inbox:
     def pause(self) -> None:
         self.paused = True
         self._fetching.clear()
+        self._absent.clear()
+
+    def drop_failed(self) -> None:
+        """A message on which the program fails must not outlive its session, and stop the next."""
+        if self._proven and self._proven[0][0] is self._failed:
+            self._proven.popleft()
 
     def receive(self, topic: str, message: MQTTMessage) -> None:
         now = clock.now_ms()
@@ -100,6 +114,8 @@ class Inbox:
             self._bytes += _size(message)
             self._held.setdefault(topic, deque()).append((message, now))
         self._deliver_proven()
+        if self._absent and self._out.is_crowded():
+            self._drain_all()
 
     def learn(self, control_topic: str, announcement: bytes) -> str | None:
         """Return the topic that was waiting for this wrapped key, if any."""
@@ -111,9 +127,13 @@ class Inbox:
         self._stop_fetching([control_topic])
         return topic
 
-    def tick(self) -> None:
+    def _drain_all(self) -> None:
         for topic in list(self._held):
             self.drain(topic)
+
+    def tick(self) -> None:
+        self._deliver_proven()
+        self._drain_all()
         now = clock.now_ms()
         self._stop_fetching([name for name, (*_, end) in self._fetching.items() if end < now])
         if self._tesla:
@@ -124,6 +144,7 @@ class Inbox:
             self._out.unsubscribe(names)
         for name in names:
             self._fetching.pop(name, None)
+            self._absent.discard(name)
 
     def drain(self, topic: str) -> None:
         while not self.paused and (queue := self._held.get(topic)):
@@ -153,8 +174,15 @@ class Inbox:
         first = max(queue[0][1], self._resumed) if queue else now
         if name not in self._fetching and len(self._fetching) < MOST_FETCHES:
             self._fetching[name] = topic, session_id, now + KEY_WAIT_MS
-            self._out.subscribe([name])
-        return now < first + KEY_WAIT_MS
+            self._out.fetch(name, partial(self._answered, name, topic))
+        # A key that the broker lacks is not worth holding up all other messages for.
+        hopeless = name in self._absent or name not in self._fetching
+        return now < first + KEY_WAIT_MS and not (hopeless and self._out.is_crowded())
+
+    def _answered(self, name: str, topic: str) -> None:
+        if name in self._fetching:
+            self._absent.add(name)
+            self.drain(topic)
 
     def _open(self, topic: str, message: MQTTMessage, arrived: int) -> None:
         data = bytes(message.payload)
@@ -173,6 +201,8 @@ class Inbox:
             session = self._opener.session_of(topic, Frame(header, frame.body))
         if session.interval and self._tesla:
             self._tesla.receive(session, frame.body, message, arrived)
+            # Its key comes in a later message, and a second copy would be too late to be trusted.
+            self._out.release(message)
         else:
             body = self._opener.check_signature(session, frame.body)
             self._proven.append((message, self._opener.decrypt(session, body)))
@@ -182,7 +212,7 @@ class Inbox:
 
     def _deliver_proven(self) -> None:
         """Apart from the checks, so that the program's own errors are not taken for refusals."""
-        while self._proven:
+        while self._proven and not self.paused:
             message, opened = self._proven.popleft()
             try:
                 news = self._guard.is_news(opened, as_retained=message.retain)
@@ -192,10 +222,16 @@ class Inbox:
                 self._out.discard(message, None if redelivered else error)
                 continue
             if news:
-                self._out.deliver(clear)
+                try:
+                    self._out.deliver(clear)
+                except BaseException:
+                    # As in paho, a program that goes on with its loop is given it again.
+                    if message.qos:
+                        self._failed = message
+                        self._proven.appendleft((message, opened))
+                    raise
                 self._guard.note(opened)
-            else:
-                self._out.discard(message, None)
+            self._out.release(message)
 
 
 def _size(message: MQTTMessage) -> int:

@@ -157,6 +157,30 @@ def test_the_bridge_refuses_what_its_keyring_may_not_do(bridged):
     assert "Traceback" not in service.log
 
 
+@pytest.mark.parametrize("qos", [1, 2])
+def test_sub_leaves_what_is_past_its_count_with_the_broker(live, net, broker, qos):
+    topic, keyring = live.topic("t"), live.holder()
+    net.sealed(keyring, client_id=live.name, clean_session=False).subscribe(topic, qos).close()
+    sensor = net.sealed(live.owner)
+    for number in range(25):
+        sensor.publish(topic, number, qos)
+    words = "sub", "-t", topic, "-q", qos, "-c", "-i", live.name, "--broker", broker.url
+    shown = "".join(run(keyring, *words, "-W", PATIENCE, "-C", count) for count in (2, 23))
+    assert shown.split() == [str(number) for number in range(25)]
+
+
+def test_a_program_behind_the_bridge_gets_again_what_it_did_not_acknowledge(bridged, net):
+    site, _, port = bridged
+    topic, lasting = "bridged/in/backlog", {"client_id": "backlog", "clean_session": False}
+    with Network(port) as local:
+        program = local.plain(manual_ack=True, **lasting).subscribe(topic, 2)
+        sensor = net.sealed(site.owner)
+        sensor.publish(topic, "one", 1), sensor.publish(topic, "two", 2)
+        assert program.payloads(2) == [b"one", b"two"]
+        program.close()
+        assert local.plain(**lasting).payloads(2) == [b"one", b"two"]
+
+
 def test_no_output_replaces_a_keyring_or_anothers_backup(live, tmp_path):
     sensor, backup = live.holder(), tmp_path / "backup"
     for _ in "12":
@@ -183,6 +207,27 @@ def test_revoking_one_grant_names_the_holders_others(live, tmp_path):
     first, second = (right.grant_id for right in live.owner.granted())
     words = ["revoke", first, "-o", tmp_path / "notice", "--state", live.owner._store.folder]
     assert f"still has your grant {second}" in CliRunner().invoke(app, [*map(str, words)]).stderr
+
+
+def test_an_idle_bridge_puts_back_a_revocation_that_a_restarted_broker_lost(tmp_path):
+    site = Site(tmp_path)
+    gateway, away = site.holder(write=True), site.holder(write=True)
+    kept, revoked = site.holder(), site.holder()
+    (grant := tmp_path / "grant").write_bytes(site.grants[revoked])
+    with jedi.local() as first:
+        flags = "--broker", first.url, "--state", gateway._store.folder
+        with hushkit_service("jedi", "bridge", *flags):
+            run(site.owner, "revoke", grant, "--broker", first.url)
+            wait_until(lambda: gateway._store.holdings("plant").lists)
+            first.close()
+            with jedi.local(port=first.port) as second, Network(second.port) as net:
+                assert net.plain().subscribe("plant/$jedi/revocations/+").next().payload
+                spy = net.plain().subscribe("plant/t")
+                run(away, "pub", "-t", "plant/t", "-m", "x", "--broker", second.url)
+                sealed = spy.next().payload
+    assert kept.open("plant/t", sealed) == b"x"
+    with pytest.raises(jedi.Denied):
+        revoked.open("plant/t", sealed)
 
 
 def test_mosquitto_sub_outlives_a_restart_of_the_broker_behind_the_bridge(tmp_path):
