@@ -31,7 +31,6 @@ def _add_copies(database: sqlite3.Connection) -> None:
             size INTEGER NOT NULL, key BLOB NOT NULL, chunks BLOB NOT NULL,
             PRIMARY KEY (place, name))"""
     )
-    database.execute("ALTER TABLE titles DROP COLUMN got")
     synced = database.execute("SELECT key, value FROM settings WHERE key LIKE 'synced %'")
     for key, value in synced.fetchall():
         title, _time = msgpack.decode(value)
@@ -77,7 +76,7 @@ _digest, _checkpoint = msgpack.Decoder(Digest).decode, msgpack.Decoder(Checkpoin
 class Entry(NamedTuple):
     """`counter` gives the key of the object or, if it is another's, of its bookmark.
 
-    `seen` is the last version that the user had.
+    `seen` is the last version that the user had, and `got` whether they have ever read it.
     """
 
     title: str
@@ -85,6 +84,7 @@ class Entry(NamedTuple):
     owned: bool
     counter: int | None
     seen: int
+    got: int
     shape: int | None
     size: int | None
 
@@ -177,7 +177,7 @@ class UserState:
         self.query("REPLACE INTO settings VALUES (?, ?)", key, encode(value))
 
     def entries(self, title: str | None = None) -> list[Entry]:
-        sql = """SELECT title, name, ticket, owned, counter, seen, shape, size
+        sql = """SELECT title, name, ticket, owned, counter, seen, got, shape, size
             FROM titles JOIN objects USING (name)"""
         if title is None:
             rows = self.query(f"{sql} ORDER BY title")
@@ -193,10 +193,11 @@ class UserState:
         )
         return self.entries(title)[0]
 
-    def saw(self, title: str, version: int, listing: Listing) -> None:
+    def saw(self, title: str, version: int, listing: Listing, *, got: bool = False) -> None:
         self.query(
-            "UPDATE titles SET seen = ?1, shape = ?2, size = ?3 WHERE title = ?4 AND seen <= ?1",
-            *(version, listing.shape.value, min(listing.size, 1 << 62), title),
+            """UPDATE titles SET seen = ?1, got = max(got, ?2), shape = ?3, size = ?4
+            WHERE title = ?5 AND seen <= ?1""",
+            *(version, got, listing.shape.value, min(listing.size, 1 << 62), title),
         )
 
     def lost_access(self, title: str) -> None:

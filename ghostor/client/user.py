@@ -158,13 +158,14 @@ class User:
         name: str,
         data: Data,
         *,
-        if_unchanged: bool = True,
+        if_unchanged: bool | None = None,
         progress: Progress | None = None,
     ) -> None:
         """Create or replace `name` with bytes, or with the file or folder at a `Path`.
 
-        Raises Conflict if another write has ended since this user last got, put or accepted the
-        name. With `if_unchanged=False`, only if one ends while this one runs.
+        Raises Conflict if another write ends while this one runs or, with `if_unchanged`, if one
+        has ended since this user last got or put the name. By default that applies once they have
+        got it, since `data` may then be an edit of what they read.
         """
         title, source = _title(name), Source.of(data, self._home.folder)
         self._begin()
@@ -183,7 +184,7 @@ class User:
             self._state.sync(source.origin, title)
 
     def _put(
-        self, title: str, source: Source, if_unchanged: bool, progress: Progress | None
+        self, title: str, source: Source, if_unchanged: bool | None, progress: Progress | None
     ) -> tuple[Listing, bytes]:
         """Return what was stored, and the key of its chunks' ids."""
         if not self._state.entries(title):
@@ -199,7 +200,8 @@ class User:
         entry = self._entry(title)
         with self._visit(entry) as visit:
             try:
-                base = entry.seen if if_unchanged else None
+                guarded = entry.got if if_unchanged is None else if_unchanged
+                base = entry.seen if guarded else None
                 digest, listing = writing.write(visit, source, base, progress)
             except writing.OvertakenError:
                 raise self._conflict(title, source) from None
@@ -286,9 +288,9 @@ class User:
                     if error.reason != Reason.MISSING or not repeatable or attempt == _READS:
                         raise
                     failed = (digest.data, error)
-        news = digest.version > entry.seen or entry.shape is None
+        news = digest.version > entry.seen or not entry.got or entry.shape is None
         if listing is whole and news and not (unverified or peek):
-            self._state.saw(entry.title, digest.version, whole)
+            self._state.saw(entry.title, digest.version, whole, got=True)
         return memory.getvalue() if output is None else None
 
     def files(self, name: str) -> list[File]:

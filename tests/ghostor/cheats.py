@@ -252,7 +252,7 @@ def member_hidden_from_the_owners_other_machine(stage):
 def replayed_write(stage):
     stage.bob.put("notes", b"second")
     commit = stage.last()
-    stage.alice.put("notes", b"third", if_unchanged=False)
+    stage.alice.put("notes", b"third")
     stage.append(stage.sign(commit, stage.last()))
     return stage.then_verify(stage.alice)
 

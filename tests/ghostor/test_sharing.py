@@ -191,16 +191,16 @@ def test_an_edit_of_an_old_version_can_be_refused(alice, bob, shared):
     bob.put("notes", b"merged", if_unchanged=True)
 
 
-def test_by_default_no_put_replaces_a_version_that_its_user_has_not_seen(alice, bob, shared):
-    bob.put("notes", bob.get("notes") + b" by Bob")
-    with pytest.raises(ghostor.Conflict):
-        alice.put("notes", b"without ever having got it")
-    alice.put("notes", alice.get("notes") + b" and Alice")
+def test_by_default_only_an_edit_of_what_was_read_is_refused(alice, bob, shared):
+    for user in (alice, bob, alice, bob):
+        user.put("notes", b"replaced")
+    texts = alice.get("notes"), bob.get("notes")
+    alice.put("notes", texts[0] + b" by Alice")
     with pytest.raises(ghostor.Conflict) as told:
-        bob.put("notes", b"by Bob alone")
+        bob.put("notes", texts[1] + b" by Bob")
     assert (alice.get("notes"), told.value.kept.read_bytes()) == (
-        b"first by Bob and Alice",
-        b"by Bob alone",
+        b"replaced by Alice",
+        b"replaced by Bob",
     )
     bob.put("notes", b"forced", if_unchanged=False)
     assert alice.get("notes", peek=True) == b"forced"
@@ -211,6 +211,7 @@ def test_by_default_no_put_replaces_a_version_that_its_user_has_not_seen(alice, 
 
 def test_a_users_own_write_is_no_conflict(alice, bob, shared, monkeypatch):
     commit = writing._commit
+    alice.get("notes")
 
     def unanswered(*arguments, **parts):
         commit(*arguments, **parts)
