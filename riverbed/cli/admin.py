@@ -79,7 +79,6 @@ def backup(
     """Back up the universes of a running server, one at a time."""
     reply = _send(state, "backup", universe, str(folder.absolute()))
     print(f"{counted(len(reply.rows), 'universe')} backed up")
-    note("They can be read only with the server's --backup-keys. Mirror that folder elsewhere.")
 
 
 def restore(

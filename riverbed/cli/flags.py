@@ -66,7 +66,10 @@ Schedule = Annotated[
     _in(_APP, "--schedule", "EVERY=COMMAND", "Run it in each universe, every 90s, 15m, 6h or 1d."),
 ]
 BackupKeys = Annotated[
-    Path | None, typer.Option("--backup-keys", metavar="DIR", help="By default, in --state.")
+    Path | None,
+    typer.Option(
+        "--backup-keys", metavar="DIR", help="Where `backup` keeps its keys: on another disk."
+    ),
 ]
 MetricsListen = Annotated[
     str | None, typer.Option("--metrics-listen", metavar="HOST:PORT", help="Serve /metrics here.")

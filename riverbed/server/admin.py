@@ -19,6 +19,7 @@ from hushkit.common.net.framing import frame, receive_frame
 from hushkit.common.net.messages import decode_json
 from hushkit.common.net.sockets import SocketStream
 from hushkit.riverbed.policy.terms import Trust
+from hushkit.riverbed.server.backup_keys import check_keys_survive
 from hushkit.riverbed.server.backups import SUFFIX, back_up, restore
 from hushkit.riverbed.server.dispatch import Dispatcher
 from hushkit.riverbed.server.sandbox.layers import VERSION
@@ -107,6 +108,8 @@ async def _obey(dispatcher: Dispatcher, command: Command) -> Reply:
         raise UsageError(f"there is no universe {min(unknown)}", hint="`universes` lists them.")
     else:
         names = command.universes or [name for name in known if _concerns(command, known[name])]
+    if command.verb == "backup":
+        check_keys_survive(registry.host.settings.state, Path(command.argument))
     for name in names:
         try:
             if command.verb == "restore":

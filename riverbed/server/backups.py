@@ -72,7 +72,6 @@ async def back_up(universe: Universe, folder: Path) -> None:
         manifest = frame(encode(known))
         key_file, salt = universe.host.backup_key(name), os.urandom(_SALT_BYTES)
         if not (key := _key(key_file)):
-            private_directory(key_file.parent)
             write_atomically(key_file, key := os.urandom(_KEY_BYTES), secret=True)
         cipher = _cipher(key, salt)
 
@@ -112,7 +111,7 @@ async def restore(registry: Registry, path: Path) -> None:
     """A universe that exists gets its old files, and keeps the policy that it has now."""
     name, store = path.stem, registry.host.store
     if not _key(key_file := registry.host.backup_key(name)):
-        raise UsageError("its key is gone, as after `forget`, so it cannot be read")
+        raise UsageError("its key is gone, as after `forget`, or is not in --backup-keys")
     with path.open("rb") as file:
         source = _Pieces(_opened(file, key_file.read_bytes()))
         manifest: _Manifest = decode(await source.read_frame(limit=_MAX_PIECE_BYTES), _Manifest)

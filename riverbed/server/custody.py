@@ -1,14 +1,11 @@
 """Data that a server holds under one policy: its record, its files, and its way onward."""
 
-import os
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
 from hushkit.common.console.messages import note
-from hushkit.common.errors import Error
 from hushkit.common.net.address import Address
 from hushkit.riverbed.link.channels import Channel
 from hushkit.riverbed.link.handshake import DialedLink
@@ -16,6 +13,7 @@ from hushkit.riverbed.policy.model import Policy, identity
 from hushkit.riverbed.protocol.messages import Enter, RefusedError, Service
 from hushkit.riverbed.protocol.tickets import Claim, read_policy
 from hushkit.riverbed.server.activity import record_event
+from hushkit.riverbed.server.backup_keys import destroy_key
 from hushkit.riverbed.server.host import Host
 from hushkit.riverbed.server.sandbox.layers import Layer
 from hushkit.riverbed.server.store import Change, Record, Trail
@@ -105,14 +103,7 @@ class Custody:
 
     def void_backups(self) -> None:
         """Destroy the key without which no backup of it can be read."""
-        key = self.host.backup_key(self.record.id)
-        try:
-            with suppress(FileNotFoundError), key.open("r+b", buffering=0) as file:
-                file.write(bytes(32))
-                os.fsync(file.fileno())
-                key.unlink()
-        except OSError as error:
-            raise Error(f"the server cannot erase its backups' key: {error.strerror}") from None
+        destroy_key(self.host.backup_key(self.record.id))
 
     def report_cut(self, reason: str) -> None:
         self.layer.log(f"riverbed: work may have been cut short: {reason}\n".encode())

@@ -10,6 +10,7 @@ from hushkit.riverbed.link.dialer import Dialer
 from hushkit.riverbed.link.handshake import DialedLink
 from hushkit.riverbed.protocol.messages import Hop, Pass
 from hushkit.riverbed.protocol.tickets import Claim, extend
+from hushkit.riverbed.server.backup_keys import KEYS
 from hushkit.riverbed.server.reports import Reports
 from hushkit.riverbed.server.sandbox.backend import Backend
 from hushkit.riverbed.server.sandbox.view import View
@@ -31,7 +32,7 @@ class Host:
     stack: set[str] = field(default_factory=set)
 
     def backup_key(self, universe: str) -> Path:
-        return (self.settings.backup_keys or self.settings.state / "backup-keys") / universe
+        return self.settings.state / KEYS / universe
 
     def pass_on(
         self,

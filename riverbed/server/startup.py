@@ -22,6 +22,7 @@ from hushkit.riverbed.protocol.evidence import Configuration
 from hushkit.riverbed.server.admin import admin_listener, attend_admin
 from hushkit.riverbed.server.attester.attester import open_attester
 from hushkit.riverbed.server.attester.settings import AttesterSettings
+from hushkit.riverbed.server.backup_keys import place_keys
 from hushkit.riverbed.server.dispatch import Dispatcher, NoDispatcher
 from hushkit.riverbed.server.frontend import Frontend, InnerTls
 from hushkit.riverbed.server.host import Host
@@ -60,6 +61,7 @@ async def running_server(
     resource.setrlimit(resource.RLIMIT_CORE, (most, most))
     async with AsyncExitStack() as stack:
         scratch = stack.enter_context(holding(settings.state))
+        place_keys(settings.state, settings.backup_keys)
         backend = stack.enter_context(closing(_backend(settings, scratch)))
         view = View(settings, scratch, backend.user)
         key = load_or_create_key(settings.state / "server.key")

@@ -34,6 +34,7 @@ def test_the_guide(tmp_path):
         "/tmp/alice": tmp_path / "alice",
         "/tmp/preview": f"{tmp_path}/preview --listen 127.0.0.1:0",
         "/var/lib/riverbed": state,
+        "/mnt/keys": tmp_path / "keys",
         "/backups/today": tmp_path / "backups",
         "0.0.0.0:443": f"127.0.0.1:{port}",
         "127.0.0.1:7402": "127.0.0.1:0",

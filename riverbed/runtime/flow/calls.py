@@ -110,7 +110,7 @@ def forget_rules() -> None:
 
 
 def _learn(callee: Any) -> Any:
-    find: Function
+    find: Any
     kind = type(callee)
     if issubclass(kind, type):
         find = _rule_for_class

@@ -17,6 +17,7 @@ import psutil
 from hushkit.common.errors import UsageError
 from hushkit.riverbed.protocol.marker import STATE_MARKER
 from hushkit.riverbed.server.attester.measuring import UNIVERSE_INIT, hash_file, hash_folder
+from hushkit.riverbed.server.backup_keys import KEYS
 from hushkit.riverbed.server.sandbox.interpreter import Interpreter
 from hushkit.riverbed.server.sandbox.layers import HOME, WRITABLE, Layer
 from hushkit.riverbed.server.sandbox.snapshots import Snapshots, content_of, moved
@@ -74,7 +75,7 @@ class View:
         self._inside = frozen_code(scratch)
         self.interpreter = Interpreter.probe(app.command, self.folder, app.environment)
         private = (settings.state, settings.tls_key, settings.cluster_key, *settings.env_files)
-        keys = (settings.attester.release_key, settings.backup_keys, scratch)
+        keys = (settings.attester.release_key, settings.state / KEYS, scratch)
         self._private = [path.resolve() for path in (*private, *keys) if path]
         if self.folder in (settings.state.resolve(), Path("/")):
             raise UsageError(

@@ -9,8 +9,10 @@ import pytest
 from hushkit import Error
 from hushkit.riverbed import load_policy
 from hushkit.riverbed.server.admin import Command, send_command
+from hushkit.riverbed.server.backup_keys import place_keys
 from tests.riverbed.harness import PROBE, SECRET, STORED, Server, Service, files_holding, session
 from tests.support.commands import run_hushkit
+from tests.support.faults import small_disk
 from tests.support.waiting import wait_until
 
 
@@ -105,13 +107,42 @@ def test_a_preview_drafts_a_policy_from_the_hosts_that_the_app_tries(tmp_path):
 
 
 def test_a_backup_is_restored_on_a_new_machine_from_what_the_guide_keeps(tmp_path, proxy):
-    with Server(tmp_path / "old", "--release", "first") as old:
+    keys = ("--backup-keys", tmp_path / "keys")
+    with Server(tmp_path / "old", "--release", "first", *keys) as old:
         user, _ = with_note(old, proxy, "hers", STORED)
         operate(old, "backup", tmp_path / "backups")
     (new := tmp_path / "new").mkdir(mode=0o700)
-    for name in ("backup-keys", "releases", "release.key", "tpm"):
+    for name in ("releases", "release.key", "tpm"):
         shutil.move(old.state / name, new)
     shutil.rmtree(old.state)
-    with Server(new, port=old.port) as server:
+    with Server(new, *keys, port=old.port) as server:
         operate(server, "restore", tmp_path / "backups")
         assert user.call("read", path="note") == "hers"
+
+
+def test_no_backup_is_made_whose_keys_would_be_lost_with_the_state(tmp_path, proxy):
+    with Server(tmp_path / "state") as server:
+        user, name = with_note(server, proxy, "hers", STORED)
+        assert "--backup-keys" in operate(server, "backup", tmp_path / "backups", status=2)
+    with (
+        Server(server.state, "--backup-keys", tmp_path / "keys", port=server.port) as server,
+        small_disk(tmp_path / "disk", 1) as disk,
+    ):
+        assert "would outlive the disk" in operate(server, "backup", disk, status=2)
+        operate(server, "backup", tmp_path / "backups")
+    with Server(server.state, port=server.port):
+        (tmp_path / "keys").rename(tmp_path / "unmounted")
+        assert "keys of this server's backups are not in" in user.order("forget", status=1)
+        (tmp_path / "unmounted").rename(tmp_path / "keys")
+        assert (tmp_path / "keys" / name).exists()
+        user.order("forget")
+        assert not (tmp_path / "keys" / name).exists()
+
+
+def test_keys_move_to_the_folder_that_is_named_now(tmp_path):
+    (state := tmp_path / "state").joinpath("backup-keys").mkdir(parents=True)
+    (state / "backup-keys/a").write_bytes(b"k" * 32)
+    for folder in (tmp_path / "first", tmp_path / "second"):
+        place_keys(state, folder)
+        assert files_holding(tmp_path, "k" * 32) == [folder / "a"]
+        assert (state / "backup-keys/a").read_bytes() == b"k" * 32

@@ -144,7 +144,8 @@ def serving(name, tmp_path, folder, python, *flags):
     app = APPS[name]
     upgrade = ("--on-upgrade", f"{app.upgrade} && touch upgraded", "--start-timeout", 900)
     command = (python, *app.command.split())
-    return Server(tmp_path / "state", *upgrade, *flags, folder=folder, app=command)
+    flags = (*upgrade, "--backup-keys", tmp_path / "keys", *flags)
+    return Server(tmp_path / "state", *flags, folder=folder, app=command, spares=None)
 
 
 @pytest.mark.timeout(1800)
@@ -180,7 +181,7 @@ def test_a_life(tmp_path, name):
             "riverbed", "restore", "--state", server.state, tmp_path / "backups", "--replace"
         )
         check("written afterwards")
-        assert "violation" not in server.log
+        assert "violation" not in server.log and "cut short" not in server.log
         for user in users.values():
             user.order("forget")
         assert not files_holding(server.state, SECRET)
@@ -216,7 +217,10 @@ def test_a_hundred_universes_are_migrated_through_a_crash(tmp_path):
 def test_httpbin_answers_alike_in_both_modes(tmp_path):
     python = make_environment(sys.executable, tmp_path / "environment", ["httpbin", "gunicorn"])
     app = (python, *f"{GUNICORN}httpbin:app".split())
-    with Server(tmp_path / "state", app=app) as server, Proxy(tmp_path / "policies") as proxy:
+    with (
+        Server(tmp_path / "state", app=app, spares=None) as server,
+        Proxy(tmp_path / "policies") as proxy,
+    ):
         for user in (proxy.user(server), proxy.user(server, VALUE)):
             assert user.request("POST", "/post", json=[SECRET]).json()["json"] == [SECRET]
             for path in ("/gzip", "/deflate", "/brotli", "/headers", "/cache", "/redirect/2"):
