@@ -123,12 +123,12 @@ def test_a_backup_is_restored_on_a_new_machine_from_what_the_guide_keeps(tmp_pat
 def test_no_backup_is_made_whose_keys_would_be_lost_with_the_state(tmp_path, proxy):
     with Server(tmp_path / "state") as server:
         user, name = with_note(server, proxy, "hers", STORED)
-        assert "--backup-keys" in operate(server, "backup", tmp_path / "backups", status=2)
+        assert "--backup-keys" in operate(server, "backup", tmp_path / "backups", status=1)
     with (
         Server(server.state, "--backup-keys", tmp_path / "keys", port=server.port) as server,
         small_disk(tmp_path / "disk", 1) as disk,
     ):
-        assert "would outlive the disk" in operate(server, "backup", disk, status=2)
+        assert "would outlive the disk" in operate(server, "backup", disk, status=1)
         operate(server, "backup", tmp_path / "backups")
     with Server(server.state, port=server.port):
         (tmp_path / "keys").rename(tmp_path / "unmounted")
