@@ -28,15 +28,13 @@ from hushkit.riverbed.server.sandbox.control import _AppStream
 from hushkit.riverbed.server.sandbox.layers import Layer
 from hushkit.riverbed.server.store import Record, Store
 from tests.riverbed.harness import Listener, Proxy, Server, session
+from tests.support.faults import capped
 
 MARKUP = "<script>'\"\r\nAGGREGATION: yes\x1b[2J"
 BOMBS = r"""
-import resource
 from hushkit import UsageError
 from hushkit.riverbed import parse_policy
 
-resource.setrlimit(resource.RLIMIT_CPU, (20, 20))
-resource.setrlimit(resource.RLIMIT_DATA, (1 << 29, 1 << 29))
 roots = " ".join(f"{n:064x}" for n in range(3000))
 children = "".join(f"ALLOW-TO-NETWORK: h{n} {{TRUSTED-APP: {n:064x}}}\n" for n in range(2500))
 for text in (
@@ -56,7 +54,7 @@ for text in (
 
 
 def test_hostile_policies_are_refused_under_a_cap_on_time_and_memory():
-    result = subprocess.run([sys.executable, "-c", BOMBS], capture_output=True, text=True)
+    result = subprocess.run([sys.executable, "-c", BOMBS], capture_output=True, text=True, preexec_fn=capped(mebibytes=512))
     assert result.stdout.split() == ["True"] * 7, result.stderr
 
 

@@ -37,6 +37,8 @@ _TRANSPARENT = frozenset(["greenlet", "gevent", "wrapt", "frozenlist", "propcach
 _CONSTANTS = ("PyCapsule", "dtype", "bool", "bool_", "flagsobj")
 # These name a value's type, which is shape. Cython reads their answers back, and takes no twin.
 _DESCRIBING = frozenset(["infer_dtype"])
+# These call Python only to parse, and take no twin back from it. Their own result is tainted.
+_PARSING = frozenset(["guess_datetime_format"])
 # The rewriter leaves calls by these names alone.
 _UNHOOKED = ("items", "keys", "values")
 _DESCRIPTORS = (type(vars(type)["__name__"]), type(vars(slice)["start"]))
@@ -354,9 +356,10 @@ def call(callee: Any, /, *args: Any, **kwargs: Any) -> Any:
             _tainted.add(library)
     bare_args, bare_kwargs = _bare(args), _bare(kwargs)
     before, profiler = handovers.count, sys.getprofile()
+    name = getattr(callee, "__name__", "")
     watched = from_user or library != "numpy"
     if watched:
-        sys.setprofile(_watcher(sys._getframe(), from_user, given))
+        sys.setprofile(_watcher(sys._getframe(), from_user and name not in _PARSING, given))
     try:
         result = callee(*bare_args, **bare_kwargs)
     except Exception as error:
@@ -374,7 +377,7 @@ def call(callee: Any, /, *args: Any, **kwargs: Any) -> Any:
     if not from_user:
         _give(library)
     _taint_outputs(library, owner, args, kwargs, result)
-    return result if getattr(callee, "__name__", "") in _DESCRIBING else _derived(result)
+    return result if name in _DESCRIBING else _derived(result)
 
 
 def _taint_outputs(library: str, owner: Any, args: Any, kwargs: Any, result: Any) -> None:

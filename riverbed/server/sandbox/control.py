@@ -16,6 +16,8 @@ from hushkit.riverbed.server.sandbox.backend import Backend, Container
 from hushkit.riverbed.server.sandbox.layers import Layer
 from hushkit.riverbed.server.sandbox.view import Mount, View
 
+# Higher levels take twice the time, for 4% less.
+_ZLIB_LEVEL = 4
 _SECONDS_TO_DIE = 5
 _SPARE_SOCKETS = 4
 _KEPT_OUTPUT = 3000
@@ -301,7 +303,7 @@ class Sandbox:
         """Its memory then moves to a file in its layer."""
         if not self.paused:
             self.paused = True
-            self.send("pause", int(compress))
+            self.send("pause", _ZLIB_LEVEL if compress else 0)
 
     def resume(self) -> None:
         if self.paused:

@@ -188,6 +188,8 @@ class Init:
             yield
             if self._suspension is not suspension:
                 return
+        # Only glibc has this, and keeps what was freed until it is called.
+        getattr(libc, "malloc_trim", bool)(0)
 
     def _wake(self) -> None:
         suspension, self._suspension, self._paused = self._suspension, None, False

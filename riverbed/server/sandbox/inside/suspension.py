@@ -16,11 +16,13 @@ if TYPE_CHECKING:
 _PAGE = os.sysconf("SC_PAGE_SIZE")
 _PIECE = 1 << 18
 _MADVISE, _DONT_NEED = 28, 4
-# Locked, kept out of dumps, a device's, huge, or filled on demand by the app.
-_SPECIAL = {b"lo", b"dd", b"io", b"pf", b"ht", b"um", b"uw", b"ui"}
+# Locked, kept out of dumps, a device's, huge, filled on demand by the app, or a shadow stack.
+_SPECIAL = {b"lo", b"dd", b"io", b"pf", b"ht", b"um", b"uw", b"ui", b"ss"}
 _LARGEST_MAPPING = 4 << 30
 _KEPT_FREE = 1 << 30
-_SMALLEST_KIBIBYTES, _LONGEST_SPAN = 32, 4 << 20
+_LONGEST_SPAN = 4 << 20
+# The second is for what the loader has relocated, and then made read-only.
+_PRIVATE = (b"rw-p", b"r--p")
 # What a page is, by the top byte of its entry in pagemap. Its own are present, mapped once, and
 # neither a file's nor swapped. One that is absent or a file's comes back by itself.
 _FREE, _OWN, _KEPT = range(3)
@@ -38,9 +40,9 @@ def _mappings(process: int) -> "Iterator[tuple[int, int, bytes]]":
                 start, end = (int(each, 16) for each in fields[0].split(b"-"))
                 access, name = fields[1], fields[-1]
             elif fields[0] == b"Anonymous:":
-                is_used = int(fields[1]) >= _SMALLEST_KIBIBYTES and end - start <= _LARGEST_MAPPING
+                is_used = int(fields[1]) > 0 and end - start <= _LARGEST_MAPPING
             elif fields[0] == b"VmFlags:":
-                is_plain = access == b"rw-p" and name != b"[stack]" and _SPECIAL.isdisjoint(fields)
+                is_plain = access in _PRIVATE and name != b"[stack]" and _SPECIAL.isdisjoint(fields)
                 if name == b"[vdso]" or (is_used and is_plain):
                     yield start, end, name
 
@@ -62,6 +64,14 @@ def _spans(pagemap: int, start: int, end: int, spared: int) -> "Iterator[tuple[i
         if at <= spared < at + size:
             pages[(spared - at) // _PAGE] = _KEPT
         yield from _stretches(bytes(pages), _KEPT, at)
+
+
+def _can_write(memory: int, address: int) -> bool:
+    """A kernel can be set to refuse that for read-only pages, which could then never return."""
+    try:
+        return os.pwrite(memory, os.pread(memory, 1, address), address) == 1
+    except OSError:
+        return False
 
 
 class Suspension:
@@ -90,18 +100,19 @@ class Suspension:
             tracing.hold(thread)
         spared, mappings = tracing.kernels_own_address(process), list(_mappings(process))
         with (
-            open(f"/proc/{process}/mem", "rb", 0) as memory,
+            open(f"/proc/{process}/mem", "r+b", 0) as memory,
             open(f"/proc/{process}/pagemap", "rb", 0) as pagemap,
         ):
             spans: list[tuple[int, bytes]] = []
             instruction = 0
             for start, end, name in mappings:
-                if name != b"[vdso]":
-                    spans += _spans(pagemap.fileno(), start, end, spared)
-                else:
+                if name == b"[vdso]":
                     code = os.pread(memory.fileno(), end - start, start)
                     at = code.find(tracing.SYSCALL_INSTRUCTION)
                     instruction = start + at if at >= 0 else 0
+                elif found := list(_spans(pagemap.fileno(), start, end, spared)):
+                    at, pages = found[0]
+                    spans += found * _can_write(memory.fileno(), at + pages.index(_OWN) * _PAGE)
             for start, pages in spans if instruction else ():
                 for at, own in _stretches(pages, _FREE, start):
                     self._save(process, memory.fileno(), at, at + len(own) * _PAGE)
