@@ -54,7 +54,12 @@ for text in (
 
 
 def test_hostile_policies_are_refused_under_a_cap_on_time_and_memory():
-    result = subprocess.run([sys.executable, "-c", BOMBS], capture_output=True, text=True, preexec_fn=capped(mebibytes=512))
+    result = subprocess.run(
+        [sys.executable, "-c", BOMBS],
+        capture_output=True,
+        text=True,
+        preexec_fn=capped(mebibytes=512),
+    )
     assert result.stdout.split() == ["True"] * 7, result.stderr
 
 

@@ -67,8 +67,6 @@ _MODELS = {
     "pyexpat": "formats.model_expat",
     "functools": "caches.model_lru_cache",
     "urllib.parse": "caches.model_quoting",
-    **({"bisect": "cffi_based.model_bisect"} if PYPY else {}),
-    **({"_contextvars": "cffi_based.model_contexts"} if PYPY else {}),
     "io": "streams.model_base_classes",
     "_socket": "sockets.model_sockets",
     "ssl": "tls.model_tls",
@@ -80,6 +78,10 @@ _MODELS = {
         "cffi_based.model_as_native",
     ),
 }
+if PYPY:
+    _MODELS.update(bisect="cffi_based.model_bisect", _contextvars="cffi_based.model_contexts")
+if PYPY and sys.version_info < (3, 11):
+    _MODELS.update(sre_compile="patterns.model_compiler")
 _LIBRARY = sys.modules["encodings"].__path__[0].rpartition("/")[0]
 
 

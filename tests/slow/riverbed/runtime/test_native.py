@@ -16,6 +16,7 @@ PACKAGES = (
     "pydantic",
     "orjson",
     "numpy",
+    "pandas",
     "pillow",
     "lxml",
     "psycopg[binary]",
