@@ -2,6 +2,7 @@
 
 import time
 
+import psutil
 import pytest
 
 from tests.riverbed.harness import SECRET, STORED, Listener, Server, files_holding
@@ -13,7 +14,9 @@ STAMP = ("--first-start", "date +%s.%N > started")
 
 def started(server):
     """Each spare is ready before the next is begun."""
-    return sum(each.name() == "bwrap" for each in server.descendants())
+    # Not its descendants: a sandbox has a second process of that name while it is set up.
+    children = psutil.Process(server.child.process.pid).children()
+    return sum(each.name() == "bwrap" for each in children)
 
 
 @pytest.mark.parametrize("lines", [[STORED], [], [STORED, "TRACKING: value"]], ids=str)
