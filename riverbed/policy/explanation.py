@@ -57,7 +57,7 @@ def _terms(policy: Terms) -> Iterator[str]:
         who = "anyone who has" if policy.membership == "open" else "invited users who have"
         yield f"- Your data may be combined with that of {who} the same policy."
         yield "  Once it is, you cannot erase it through Riverbed."
-        named = f"most of its {counted(len(policy.voters), 'named voter')} can change this policy"
+        named = f"a majority of the voters that it names ({len(policy.voters)}) can change it"
         yield f"  Then {named if policy.voters else _AMENDING[policy.amendment]}."
     else:
         yield "- Your data is never combined with anyone else's: you get your own copy of the app."
