@@ -124,13 +124,13 @@ def test_the_last_check_cannot_be_reflected(monkeypatch):
 def test_no_spoilt_message_gives_a_wrong_output(monkeypatch, cheater):
     """Each in turn: base OTs, extension, tables, decoding bits and the last check."""
 
-    def send(self, data):
+    def send(self, data, **options):
         data = bytearray(data)
         if self._who == f"the {cheater.other}" and len(data) > 40 and b"purpose" not in data:
             sent.append(len(data))
             if len(sent) == spoiled:
                 data[-9] ^= 1
-        return honest(self, data)
+        return honest(self, data, **options)
 
     honest, sent, spoiled, caught = Link.send, [], 0, 0
     monkeypatch.setattr(Link, "send", send)

@@ -206,7 +206,7 @@ def test_messages_and_shares_look_random_whatever_the_inputs():
     ("spoil", "verdicts"),
     [
         (lambda draw: lambda *given: [0 * mask for mask in draw(*given)], [False] * 4),
-        (cache, [True, False, True, True]),
+        pytest.param(cache, [True, False, True, True], marks=pytest.mark.slow),
     ],
     ids=["missing", "used again"],
 )

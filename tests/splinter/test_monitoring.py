@@ -49,8 +49,9 @@ def test_logs_and_metrics_hold_no_secret(tables, providers, tmp_path):
     flags = ["--table", f"shops={tables['shops']}", "--token-file", tokens, "--listen=127.0.0.1:0"]
     with hushkit_service("splinter", "serve", *flags) as (child, url):
         counted("which builds the derived table")
-        assert counted("shop 0005") == counted("shop 0900") == counted("Atlantis")
-        assert counted("shop 0005", paging=True) != counted("shop 0900", paging=True)
+        assert counted("shop 0005") == counted("shop 5000") == counted("Atlantis")
+        few, same, many = (counted(f"shop {n:04}", paging=True) for n in (5, 5, 5000))
+        assert few == same != many
         # A provider does receive a wrong token, a public value, and one that it cannot use.
         with pytest.raises(splinter.OperationalError, match="token"):
             connect("barley")

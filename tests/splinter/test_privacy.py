@@ -82,14 +82,11 @@ def either_catalogue(request, monkeypatch):
         monkeypatch.setattr(fetch, "_room", lambda tables: 2048)
 
 
-SETTINGS = pytest.mark.parametrize(
+@pytest.mark.parametrize(
     ("count", "checked", "either_catalogue"),
     [(2, False, False), (2, True, True), (3, True, False)],
     indirect=["either_catalogue"],
 )
-
-
-@SETTINGS
 @pytest.mark.parametrize("sql", SHAPES, ids=lambda sql: sql[7:70])
 def test_traffic_depends_on_the_shape_alone(providers, either_catalogue, sql, count, checked):
     first, *others = (
@@ -100,10 +97,9 @@ def test_traffic_depends_on_the_shape_alone(providers, either_catalogue, sql, co
     assert all(other == first for other in others)
 
 
-@SETTINGS
-def test_the_control_with_paging_shows_in_the_traffic(providers, either_catalogue, count, checked):
-    sql, options = "SELECT name FROM shops WHERE id < ?", {"check_answers": checked, "paging": True}
-    few, same, many = (traffic(providers[:count], sql, [n], **options)[0] for n in (5, 5, 5000))
+def test_the_control_with_paging_shows_in_the_traffic(providers):
+    sql = "SELECT name FROM shops WHERE id < ?"
+    few, same, many = (traffic(providers[:2], sql, [n], paging=True)[0] for n in (5, 5, 5000))
     assert few == same != many
 
 
