@@ -21,7 +21,7 @@ from hushkit.common.net.identity import Identity
 from hushkit.common.net.relay import Relay
 from hushkit.veil.cli.output import findings_text
 from hushkit.veil.formats import orders
-from hushkit.veil.formats.blinding import padded_size
+from hushkit.veil.formats.layouts import padded_size
 from hushkit.veil.formats.root import object_hash
 from hushkit.veil.publisher.client import naming_warnings
 from hushkit.veil.server.storage import store
@@ -223,6 +223,16 @@ def test_bad_commands_are_explained(server, tmp_path):
 )
 def test_a_telling_server_name_is_warned_of(host, warned):
     assert bool(naming_warnings(f"https://{host}", "www.help-line.org")) == warned
+
+
+@pytest.mark.parametrize("host", ["harbour.invalid", "Veil.Harbour.invalid.:8443"])
+def test_a_server_under_the_sites_own_name_is_refused_before_it_is_asked(tmp_path, host):
+    site = veil.compile_site(numbered_site(tmp_path, 1), name="www.harbour.invalid")
+    account = {"key": tmp_path / "absent.key", "server": f"https://{host}"}
+    with pytest.raises(hushkit.UsageError, match="each visitor's history"):
+        veil.publish(site, **account)
+    with pytest.raises(hushkit.Error, match=r"absent\.key"):
+        veil.publish(site, **account, allow_telling_server=True)
 
 
 def test_tls_and_replacing_a_publishers_key(tmp_path):

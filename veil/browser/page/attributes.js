@@ -2,7 +2,7 @@
 // from there; the real attribute gets what the browser may see. `compiler/markup.py` does the same
 // to a page's own markup.
 
-import { NOWHERE, context, isLocal, tryResolve, wrapMethod, wrapProperty } from "./context.js";
+import { NOWHERE, context, isLocal, reportBlocked, tryResolve, wrapMethod, wrapProperty } from "./context.js";
 import { fill, pendingOn } from "./elements.js";
 import { syncFrame } from "./frames.js";
 import { URL_PARTS } from "./location.js";
@@ -38,6 +38,7 @@ export const KINDS = new Map(
   })),
 );
 const PREFIX = "data-veil-";
+const RUN_SCRIPTS = ":not([nomodule]):is(:not([type]), [type$=script i]), [type=module i]";
 const XLINK = "http://www.w3.org/1999/xlink";
 
 /** @param {string} name */
@@ -111,7 +112,10 @@ export function syncAttributes(element) {
     } else if (kind === "resource" && twin !== null && name !== "xlink:href") {
       const filled = real ?? getReal(element, "xlink:href");
       const unfilled = filled === null || filled === NOWHERE;
-      if (unfilled && !pendingOn(element).has(name)) fill(element, name, twin);
+      if (!unfilled || pendingOn(element).has(name)) continue;
+      // A script runs only once, so one that the page was written without is not worth a request.
+      if (tag !== "script" || filled === null) fill(element, name, twin);
+      else if (element.matches(RUN_SCRIPTS)) reportBlocked(tryResolve(twin) ?? twin, "missing");
     }
   }
 }
@@ -153,7 +157,9 @@ function wrapAttributeMethods() {
 /** @param {Element} element */
 const addressOn = (element, name = "href") => {
   const value = written(element, name);
-  return value === null || /^(blob|data):[^#]*$/.test(value) ? null : tryResolve(value);
+  const base = element.localName === "base" ? context.url.href : undefined;
+  // Parsing a whole picture would be slow.
+  return value === null || (name !== "href" && /^(blob|data):[^#]*$/.test(value)) ? null : tryResolve(value, base);
 };
 
 function wrapProperties() {
@@ -168,7 +174,7 @@ function wrapProperties() {
       wrapProperty(owner, spelling[name] ?? name, {
         get(element) {
           const url = addresses.includes(name) ? addressOn(element, name) : null;
-          return url?.href ?? written(element, name) ?? (/action/.test(name) ? context.url.href : "");
+          return url?.href ?? written(element, name) ?? (/action/.test(name) || tag === "base" ? context.url.href : "");
         },
         set: (element, value) => bind(element, name, String(value)),
       });
@@ -177,7 +183,7 @@ function wrapProperties() {
   for (const { prototype } of [HTMLAnchorElement, HTMLAreaElement]) {
     for (const part of [...URL_PARTS, "origin", "username", "password"]) {
       wrapProperty(prototype, part, {
-        get: (link) => Reflect.get(addressOn(link) ?? {}, part) ?? "",
+        get: (link) => Reflect.get(addressOn(link) ?? {}, part) ?? (part === "protocol" ? ":" : ""),
         set(link, value) {
           const url = addressOn(link);
           if (url && Reflect.set(url, part, value)) bind(link, "href", url.href);
