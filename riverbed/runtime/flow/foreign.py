@@ -12,9 +12,10 @@ import gc
 import sys
 
 from ..interpreter import BuiltinType, ModuleType
-from .marking import Box, always_tainted, boxed, chosen, mark_error, mark_fresh, taint_object
+from .choosing import chosen
+from .marking import Box, always_tainted, boxed, mark_error, mark_fresh, taint_object
 from .tainted_types import Disguised, handovers, plain
-from .values import BUFFERS, NESTED, carries, inert, register
+from .values import BUFFERS, NESTED, carries, inert, ordinary, register
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -36,6 +37,8 @@ _TRANSPARENT = frozenset(["greenlet", "gevent", "wrapt", "frozenlist", "propcach
 _CONSTANTS = ("PyCapsule", "dtype", "bool", "bool_", "flagsobj")
 # These name a value's type, which is shape. Cython reads their answers back, and takes no twin.
 _DESCRIBING = frozenset(["infer_dtype"])
+# These call Python only to parse, and take no twin back from it. Their own result is tainted.
+_PARSING = frozenset(["guess_datetime_format"])
 # The rewriter leaves calls by these names alone.
 _UNHOOKED = ("items", "keys", "values")
 _DESCRIPTORS = (type(vars(type)["__name__"]), type(vars(slice)["start"]))
@@ -46,7 +49,7 @@ _DEEPEST = 200
 libraries: set[str] = set()
 _tainted: set[str] = set()
 # By `id`, since a metaclass can make a class unhashable. The class is kept, so its id stays its.
-kinds: dict[int, tuple[Any, str]] = {}
+_kinds: dict[int, tuple[Any, str]] = {}
 _owners: dict[int, str] = {}
 _bases: list[Any] = []
 # By library: the connections that it was handed, and could write to unseen.
@@ -94,7 +97,8 @@ def loaded(name: str, earlier: set[int]) -> None:
         is_new = id(kind) not in earlier and id(kind) not in _owners
         if is_new and _is_native(kind) and not exits.is_standard(module):
             _adopt(kind, library)
-    kinds.clear()
+    _kinds.clear()
+    ordinary.clear()
 
 
 def _adopt(kind: Any, library: str) -> None:
@@ -139,11 +143,11 @@ def _method(native: Any) -> Any:
 
 def library_of(kind: Any) -> str:
     """The library whose native code keeps the contents of this class's instances, or nothing."""
-    known = kinds.get(id(kind))
+    known = _kinds.get(id(kind))
     if known is None:
-        if len(kinds) > 8192:
-            kinds.clear()
-        known = kinds[id(kind)] = kind, _find_library(kind)
+        if len(_kinds) > 8192:
+            _kinds.clear()
+        known = _kinds[id(kind)] = kind, _find_library(kind)
     return known[1]
 
 
@@ -167,7 +171,10 @@ def _find_library(kind: Any) -> str:
 
 
 def is_constant(kind: Any) -> bool:
-    return any(ancestor.__name__ in _CONSTANTS for ancestor in kind.__mro__ if _is_native(ancestor))
+    for ancestor in kind.__mro__:
+        if ancestor.__name__ in _CONSTANTS and _is_native(ancestor):
+            return True
+    return False
 
 
 def makes_calls(kind: Any) -> bool:
@@ -349,9 +356,10 @@ def call(callee: Any, /, *args: Any, **kwargs: Any) -> Any:
             _tainted.add(library)
     bare_args, bare_kwargs = _bare(args), _bare(kwargs)
     before, profiler = handovers.count, sys.getprofile()
+    name = getattr(callee, "__name__", "")
     watched = from_user or library != "numpy"
     if watched:
-        sys.setprofile(_watcher(sys._getframe(), from_user, given))
+        sys.setprofile(_watcher(sys._getframe(), from_user and name not in _PARSING, given))
     try:
         result = callee(*bare_args, **bare_kwargs)
     except Exception as error:
@@ -369,7 +377,7 @@ def call(callee: Any, /, *args: Any, **kwargs: Any) -> Any:
     if not from_user:
         _give(library)
     _taint_outputs(library, owner, args, kwargs, result)
-    return result if getattr(callee, "__name__", "") in _DESCRIBING else _derived(result)
+    return result if name in _DESCRIBING else _derived(result)
 
 
 def _taint_outputs(library: str, owner: Any, args: Any, kwargs: Any, result: Any) -> None:
