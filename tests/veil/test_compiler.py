@@ -179,6 +179,7 @@ def test_a_private_key_is_found_anywhere_in_a_file(tmp_path):
         "curve": pem("EC PARAMETERS") + pem("EC PRIVATE KEY"),
         "locked.key": pem("RSA PRIVATE KEY", "Proc-Type: 4,ENCRYPTED\nDEK-Info: AES,00\n\n"),
         "ring.asc": pem("PGP PRIVATE KEY BLOCK", "\n"),
+        "short.js": "-----BEGIN PRIVATE KEY-----\nMIIE\n",
         "account.json": json.dumps({"private_key": pem("PRIVATE KEY")}),
     }
     public = {

@@ -24,10 +24,10 @@ UNKNOWN_TYPE = "application/octet-stream"
 _TIMEOUT_SECONDS = 60
 # Under such a domain, a page that declares nothing and is not UTF-8 is read as Windows-1252.
 _WESTERN = "https://example.fr"
+_KEY_MARKER = re.compile(rb"-----BEGIN [A-Z0-9 ]{0,40}PRIVATE KEY[A-Z ]{0,10}-*")
 # With the start of its body, which a source map or a search index that names the marker lacks.
 _PRIVATE_KEY = re.compile(
-    rb"-----BEGIN [A-Z0-9 ]{0,40}PRIVATE KEY[A-Z ]{0,10}-----"
-    rb"(?:\s|\\[rn]|[\w-]{1,40}: [^\n]{0,200}\n){0,40}+[A-Za-z0-9+/]{40}"
+    _KEY_MARKER.pattern + rb"(?:\s|\\[rn]|[\w-]{1,40}: [^\n]{0,200}\n){0,40}+[A-Za-z0-9+/]{16}"
 )
 _TOO_LARGE = "larger than 128 MiB"
 
@@ -119,8 +119,8 @@ class Folder:
             raise UnavailableError(error.strerror) from error
         kind = type_by_name(key)
         # A page may explain keys, and a library may read them.
-        find = _PRIVATE_KEY.match if kind in (HTML, CSS, SCRIPT) else _PRIVATE_KEY.search
-        if find(content):
+        may_quote = kind in (HTML, CSS, SCRIPT)
+        if _KEY_MARKER.match(content) or (not may_quote and _PRIVATE_KEY.search(content)):
             raise UnavailableError("it holds a private key")
         return File(content, kind)
 

@@ -3,7 +3,6 @@ memory and processor time."""
 
 import gzip
 import os
-import resource
 import struct
 import subprocess
 import sys
@@ -15,6 +14,7 @@ import cv2
 import numpy as np
 import pytest
 
+from tests.support.faults import capped
 from tests.veil.browsing import write_site
 
 COMPILE = """
@@ -36,15 +36,11 @@ print(int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) >> 10)
 MANY = 200_000
 
 
-def capped(script, argument, seconds=20):
-    def cap():
-        resource.setrlimit(resource.RLIMIT_CPU, (seconds, seconds))
-        resource.setrlimit(resource.RLIMIT_DATA, (1 << 30, 1 << 30))
-
+def run_capped(script, argument):
     start = "import sys\nfrom hushkit import veil\nargument = sys.argv[1]"
     command = [sys.executable, "-c", start + script, argument]
     env = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
-    result = subprocess.run(command, preexec_fn=cap, env=env, capture_output=True, text=True)
+    result = subprocess.run(command, preexec_fn=capped(), env=env, capture_output=True, text=True)
     assert result.returncode == 0, result.stderr[-1000:]
     return result.stdout
 
@@ -62,13 +58,13 @@ DEEP = {
 @pytest.mark.parametrize("name", DEEP)
 def test_deep_nesting_is_refused(tmp_path, name):
     folder = write_site(tmp_path, {"index.html": "<p>", name: DEEP[name]})
-    assert f"{name} is nested too deeply" in capped(COMPILE, folder)
+    assert f"{name} is nested too deeply" in run_capped(COMPILE, folder)
 
 
 def test_a_very_long_page_is_compiled_with_its_lines(tmp_path):
     row = '<tr><td><font><a href="https://other.example/{0}">{0}</a><img src="lost/{0}.png"></td>\n'
     page = "<!doctype html><table>" + "".join(map(row.format, range(20_000)))
-    printed = capped(COMPILE, write_site(tmp_path, {"index.html": page}))
+    printed = run_capped(COMPILE, write_site(tmp_path, {"index.html": page}))
     assert "40000 findings" in printed and "index.html:20000: outside-link" in printed
 
 
@@ -84,7 +80,9 @@ def test_a_crawled_decompression_bomb_is_refused():
 
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.handle_request, daemon=True).start()
-        assert "larger than 128 MiB" in capped(COMPILE, f"http://127.0.0.1:{server.server_port}/")
+        assert "larger than 128 MiB" in run_capped(
+            COMPILE, f"http://127.0.0.1:{server.server_port}/"
+        )
 
 
 def png(side, rows):
@@ -124,5 +122,5 @@ BOMBS = {
 @pytest.mark.parametrize("name", BOMBS)
 def test_the_mutator_passes_a_bomb_on_without_opening_it(tmp_path, name):
     (tmp_path / name).write_bytes(BOMBS[name]())
-    growth, peak_mebibytes = map(int, capped(MUTATE, tmp_path / name).split())
+    growth, peak_mebibytes = map(int, run_capped(MUTATE, tmp_path / name).split())
     assert growth < 32 and peak_mebibytes < 200
