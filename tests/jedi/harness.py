@@ -72,7 +72,6 @@ class Peer:
         client.reconnect_delay_set(0.05, 0.2)
         client.connect("127.0.0.1", port, **connect)
         client.loop_start()
-        self.answer()
 
     def answer(self):
         return self._answers.get(timeout=PATIENCE)
@@ -105,6 +104,7 @@ class Network(ExitStack):
     def join(self, client, **connect):
         peer = Peer(client, self.port, **connect)
         self.callback(peer.close)
+        peer.answer()
         return peer
 
     def sealed(self, keyring, **options):
