@@ -164,8 +164,11 @@ def _has_clean_key(pairs: Any) -> bool:
 
 def _choose_attributes(instance: Any, visit: Any) -> None:
     for slot in _layout(type(instance))[1]:
-        if hasattr(instance, slot.__name__):
-            slot.__set__(instance, visit(slot.__get__(instance)))
+        try:
+            part = slot.__get__(instance)
+        except AttributeError:  # It is empty, perhaps behind a subclass's slot of the same name.
+            continue
+        slot.__set__(instance, visit(part))
     try:
         attributes = object.__getattribute__(instance, "__dict__")
     except AttributeError:

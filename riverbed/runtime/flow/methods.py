@@ -23,8 +23,9 @@ if TYPE_CHECKING:
 
 # These only move references, whatever they are given.
 MOVING = frozenset("append insert update copy clear sort reverse remove discard".split())
-# These need no rule if their first argument is written out; and the last, if all are.
+# These need no rule if their first argument is written out.
 KEYED = frozenset("get pop setdefault".split())
+# These need none if all their arguments are.
 TEXTUAL = frozenset(
     """
     capitalize casefold count decode encode find hex index lower lstrip partition removeprefix
