@@ -205,7 +205,8 @@ static PyObject *each(PyObject *slow, PyObject *iterable) {
 // The key is clean, and the container ordinary.
 static PyObject *subscript(PyObject *container, PyObject *key) {
     if (!is_tainted_text(container)) return PyObject_GetItem(container, key);
-    PyObject *part = CALL(PyUnicode_Check(container) ? py.text_item : py.bytes_item, container, key);
+    PyObject *native = PyUnicode_Check(container) ? py.text_item : py.bytes_item;
+    PyObject *part = CALL(native, container, key);
     PyObject *marked = part ? twin(py.mark_fresh, part) : NULL;
     Py_XDECREF(part);
     return marked;

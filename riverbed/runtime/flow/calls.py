@@ -198,10 +198,12 @@ def _rule_in(kind: Any, name: str) -> Any:
 def _rule_for_bound(callee: Any) -> Any:
     """For one that is bound to a module, a class or nothing."""
     owner, name = callee.__self__, callee.__name__
+    if owner is not None and name != "__new__":
+        is_class = issubclass(type(owner), type)
+        if hasattr(type if is_class else ModuleType, name):
+            return _rule_in(type(owner), name)
     if not issubclass(type(owner), type):
         return _rule_for_function(callee)
-    if name != "__new__" and hasattr(type, name):
-        return _rule_in(type(owner), name)
     if foreign.libraries and foreign.library_of(owner):
         return foreign.call
     rule = _rule_in(owner, name)

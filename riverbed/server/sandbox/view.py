@@ -99,8 +99,6 @@ class View:
             "HOME": str(HOME),
             "USER": "universe",
             "PYTHONUNBUFFERED": "1",
-            # Nobody edits a universe's code, and the watcher's threads would pass for a job.
-            "STREAMLIT_SERVER_FILE_WATCHER_TYPE": "none",
             **dict.fromkeys(
                 ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE") if settings.tls_ca else (), _CERTIFICATES
             ),

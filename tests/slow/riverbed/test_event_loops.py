@@ -38,13 +38,20 @@ def start_job(user, kind, seconds):
     ],
 )
 def test_a_waiting_job_finishes(tmp_path, proxy, python, command, tracking):
-    kinds = ("task", "background", "queue", "callback")
+    kinds = ("task", "background", "thread", "queue", "callback")
     with Server(tmp_path, *SOON, folder=JOBS, app=(python, *command.split())) as server:
         users = [proxy.user(server, STORED, f"TRACKING: {tracking}") for _ in kinds]
         for kind, user in zip(kinds, users, strict=True):
             start_job(user, kind, 5)
         wait_until(lambda: all_stopped(server))
         assert tuple(user.request("GET").json() for user in users) == kinds
+    assert "cut short" not in server.log
+
+
+def test_an_idle_connection_or_worker_is_no_job(tmp_path, proxy, python):
+    app = (python, *f"{UVICORN}asyncio --timeout-keep-alive 60".split())
+    with Server(tmp_path, folder=JOBS, app=app) as server:
+        start_job(proxy.user(server, STORED), "thread", 0)
     assert "cut short" not in server.log
 
 

@@ -1,8 +1,8 @@
 """Show a job that waits inside an event loop, which looks idle from outside its process.
 
 Each Python in a universe loads this as `sitecustomize`, so it must run on 3.9. While a job's timer
-is set, a folder with the process's number is kept in /run. It guards no data: an app that lies
-here only changes when it is paused.
+is set, a folder with the process's number is kept in /run; another names each thread that sleeps
+though it has no job. It guards no data: an app that lies here only changes when it is paused.
 """
 
 from __future__ import annotations
@@ -12,13 +12,20 @@ import sys
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Callable, Iterator
     from typing import Any
 
 JOB, VISITED, UNSEEN = "/run/.job-", "/run/.visited", "/run/.unseen-loop"
+IDLE = "/run/.idle-"
+# A request may start their threads, which poll for ever and do no job.
+_FILE_WATCHERS = ("streamlit.watcher", "watchdog")
 _UNSEEN_LOOPS = ("gevent.hub", "eventlet.hubs", "trio", "twisted.internet.reactor")
 # They set timers for their callers.
 _GO_BETWEENS = ("asyncio", "anyio", "tornado", "uvloop", "_riverbed", __name__)
+# Their own timers only close idle connections.
+_SERVERS = ("uvicorn", "hypercorn", "aiohttp.web_protocol")
+_STARTERS = ("concurrent.futures", "_riverbed", __name__)
+_LOOP_RUNNERS = ("run_forever", "run_until_complete")
 _CHECK_SECONDS = 0.25
 
 # Places that set a timer before any request came, and so are doing no user's job.
@@ -32,12 +39,19 @@ def _attempt(change: Callable[[str], None], path: str) -> None:
         pass
 
 
-def _caller() -> object:
-    frame: Any = sys._getframe()
-    while frame and frame.f_code.co_name not in ("run_forever", "run_until_complete"):
-        if str(frame.f_globals.get("__name__")).partition(".")[0] not in _GO_BETWEENS:
-            return frame.f_code, frame.f_lineno
+def _callers(frame: Any) -> Iterator[tuple[str, Any]]:
+    while frame:
+        yield str(frame.f_globals.get("__name__")), frame
         frame = frame.f_back
+
+
+def _timers_place() -> object:
+    for module, frame in _callers(sys._getframe(1)):
+        package, is_loop = module.partition(".")[0], frame.f_code.co_name in _LOOP_RUNNERS
+        if is_loop or package in _SERVERS or module in _SERVERS:
+            break
+        if package not in _GO_BETWEENS:
+            return frame.f_code, frame.f_lineno
     return None
 
 
@@ -81,7 +95,7 @@ class _Watch:
         return sys.modules["asyncio"].current_task(self._loop)
 
     def _note(self, timer: Any) -> None:
-        place = _caller()
+        place = _timers_place()
         if place is None or place in _pollers or (self._server and self._server is self._task()):
             return
         if not (self._is_checking or os.access(VISITED, os.F_OK)):
@@ -121,15 +135,44 @@ def _watch_loops(events: Any) -> None:
     events._set_running_loop = set_running_loop
 
 
+def _idling(thread: Any, wait: Any) -> Any:
+    def idling(*arguments: Any, **options: Any) -> Any:
+        _attempt(os.mkdir, path := f"{IDLE}{thread.native_id}")
+        try:
+            return wait(*arguments, **options)
+        finally:
+            _attempt(os.rmdir, path)
+
+    return idling
+
+
+def _watch_threads(thread_class: Any) -> None:
+    start = thread_class.start
+
+    def starting(thread: Any) -> None:
+        # Between jobs, AnyIO's workers wait for a set time.
+        if type(thread).__module__.startswith("anyio.") and hasattr(thread, "queue"):
+            thread.queue.get = _idling(thread, thread.queue.get)
+        start(thread)
+        callers = (module for module, _ in _callers(sys._getframe(1)))
+        if next((m for m in callers if not m.startswith(_STARTERS)), "").startswith(_FILE_WATCHERS):
+            _attempt(os.mkdir, f"{IDLE}{thread.native_id}")
+
+    thread_class.start = starting
+
+
 class _Imports:
     """It finds nothing, but hears of each import, so that no app pays for asyncio unasked."""
 
-    has_patched = False
+    has_patched = watches_threads = False
 
     @classmethod
     def find_spec(cls, name: str, *_: object) -> None:
         if name in _UNSEEN_LOOPS:
             _attempt(os.mkdir, UNSEEN)
+        if name in (*_FILE_WATCHERS, "anyio") and not cls.watches_threads:
+            cls.watches_threads = True
+            _watch_threads(__import__("threading").Thread)
         events: Any = sys.modules.get("asyncio.events")
         if events and not cls.has_patched and not getattr(events.__spec__, "_initializing", False):
             cls.has_patched = True

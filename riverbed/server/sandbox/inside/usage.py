@@ -4,11 +4,13 @@ import os
 import stat
 
 from .kernel import process_status
-from .timers import JOB
+from .timers import IDLE, JOB
 
 Process = tuple[int, list[bytes]]
 
 _TICKS = os.sysconf("SC_CLK_TCK")
+# It wakes now and then to give memory back, in Redis and Arrow among others.
+_ALLOCATOR = b"jemalloc_bg_thd\n"
 # nanosleep and clock_nanosleep; select and pselect6; futex; restart_syscall.
 _SLEEPS, _SELECTS, _FUTEX, _RESTART = {
     "x86_64": ((b"35", b"230"), (b"23", b"270"), b"202", b"219"),
@@ -129,6 +131,9 @@ def active_threads(running: list[Process], before: set[int]) -> set[int]:
     active = set()
     for process, _ in running:
         for thread in map(int, _listed(f"/proc/{process}/task")):
+            name = _read(f"/proc/{process}/task/{thread}/comm")
+            if name == _ALLOCATOR or os.path.exists(f"{IDLE}{thread}"):
+                continue
             call, *arguments = _read(f"/proc/{process}/task/{thread}/syscall").split() or [b""]
             if (
                 call in (b"running", *_SLEEPS)
