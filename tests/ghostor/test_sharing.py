@@ -209,6 +209,30 @@ def test_by_default_only_an_edit_of_what_was_read_is_refused(alice, bob, shared)
     assert alice.get("notes") == b"forced"
 
 
+def test_a_users_own_write_is_no_conflict(alice, bob, shared, monkeypatch):
+    commit = writing._commit
+    alice.get("notes")
+
+    def unanswered(*arguments, **parts):
+        commit(*arguments, **parts)
+        raise PeerError("the answer was lost")
+
+    def fail_to_put(text):
+        with monkeypatch.context() as patch, pytest.raises(PeerError, match="was lost"):
+            patch.setattr(writing, "_commit", unanswered)
+            alice.put("notes", text)
+
+    fail_to_put(b"one"), fail_to_put(b"two")
+    alice.put("notes", b"three")
+    fail_to_put(b"four")
+    bob.put("notes", bob.get("notes") + b" by Bob")
+    with pytest.raises(ghostor.Conflict):
+        alice.put("notes", b"five")
+    alice.unshare("notes", bob.id, replace_with=b"six")
+    alice.put("notes", b"seven")
+    assert alice.get("notes") == b"seven"
+
+
 def test_the_phrase_brings_back_own_and_accepted_files(host, alice, bob, shared):
     bob.put("gone", b"x")
     bob.put("große Datei", big := os.urandom(30_000))
