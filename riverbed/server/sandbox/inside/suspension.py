@@ -117,8 +117,7 @@ class Suspension:
                 for at, own in _stretches(pages, _FREE, start):
                     self._save(process, memory.fileno(), at, at + len(own) * _PAGE)
                 tracing.call(process, instruction, _MADVISE, start, len(pages) * _PAGE, _DONT_NEED)
-                if len(pages) * _PAGE > _PIECE:
-                    yield
+                yield
 
     def _save(self, process: int, memory: int, start: int, end: int) -> None:
         disk = os.fstatvfs(self._file.fileno())
