@@ -94,6 +94,8 @@ class Peer:
     def close(self):
         self.client.disconnect()
         self.client.loop_stop()
+        # paho leaves these to the collector, and cannot use a descriptor from 1,024 up.
+        self.client._reset_sockets()
 
 
 class Network(ExitStack):

@@ -76,7 +76,7 @@ def test_ghostor_shares_a_folder_of_ten_thousand_files(tmp_path):
         alice.put("case", tmp_path / "case")
         bob.accept(alice.share("case", bob.id), "case")
         bob.get("case", output=tmp_path / "copy")
-        assert bob.verify().operations > 0
+        assert bob.verify().objects == 1
     assert tree_of(tmp_path / "copy") == tree_of(tmp_path / "case")
 
 
