@@ -29,6 +29,20 @@ def film(container, codec, **options):
     return stream.getvalue()
 
 
+def silent_film():
+    """At a usual rate, since WebKit takes the time between slower frames for gaps."""
+    stream, noise = io.BytesIO(), np.random.default_rng(1)
+    with av.open(stream, "w", "webm") as file:
+        shape = {"width": 32, "height": 32, "gop_size": 25, "bit_rate": 200_000}
+        video = file.add_stream("libvpx", 25, {"deadline": "realtime"}, thread_count=1, **shape)
+        for number in range(25 * SECONDS):
+            frame = av.VideoFrame.from_ndarray(noise.integers(0, 256, (32, 32, 3), "u1"))
+            frame.pts = number
+            file.mux(video.encode(frame))
+        file.mux(video.encode())
+    return stream.getvalue()
+
+
 def song(container, codec):
     stream, noise = io.BytesIO(), np.random.default_rng(1)
     with av.open(stream, "w", container) as file:
@@ -49,6 +63,8 @@ PLAYERS = {
     "a.ogg": "<audio id=player muted controls preload=none src=a.ogg></audio>",
     "a.wav": "<audio id=player muted src=a.wav></audio>",
 }
+# It has only the managed source. WebKitGTK streams no Opus without further plug-ins.
+IPHONE = "<script>delete MediaSource</script><p>Press me<video id=player muted src=silent.webm>"
 
 
 @pytest.fixture(scope="module")
@@ -59,7 +75,8 @@ def site(tmp_path_factory):
         "a.mp3": song("mp3", "libmp3lame"),
         "a.ogg": song("ogg", "libopus"),
         "a.wav": song("wav", "pcm_s16le"),
-        "iphone.html": "<script>delete MediaSource</script><p>Press me" + PLAYERS["a.webm"],
+        "iphone.html": IPHONE,
+        "silent.webm": silent_film(),
         "broken.mp4": bytes(2 << 20),
         "index.html": "<!doctype html><video id=player src=a.webm#t=30></video>",
     }
@@ -95,7 +112,7 @@ def test_a_recording_plays_and_seeks_before_it_is_whole(site, page, name):
     page.run("player.currentTime = 60; player.play()")
     until(page, "player.currentTime > 60.3 && player.currentTime < 100")
     page.run("player.pause()")
-    assert visitor.in_shell(fetched) < 0.7 * len(site.files.get(name) or site.files["a.webm"])
+    assert visitor.in_shell(fetched) < 0.7 * len(site.files.get(name) or site.files["silent.webm"])
 
 
 @pytest.mark.parametrize("page", ["chromium"], indirect=True)

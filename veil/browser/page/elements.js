@@ -147,7 +147,7 @@ async function deliver(element, name, value, previous) {
     return () => element.dispatchEvent(new Event(resource ? "load" : "error"));
   }
   return () => {
-    const real = stream || realValue(name, value, NOWHERE);
+    const real = (stream && stream()) || realValue(name, value, NOWHERE);
     declareCycles(url);
     if (real !== getReal(element, name)) setReal(element, name, real);
     if (tag === "source" && player instanceof HTMLMediaElement) player.load();

@@ -10,13 +10,13 @@ const NativeFunction = Function;
  * @param {HTMLMediaElement} player
  * @param {Resource} playlist
  * @param {string} hash of the address that the player was given, which may name a time
- * @returns {Promise<string | undefined>} an address for the player
+ * @returns {Promise<() => string | undefined>} to call if the player still wants it; gives its address
  */
 export async function streamAddress(player, playlist, hash) {
   /** @type {typeof STREAM} */
   const stream = { player, hash, tracks: JSON.parse(textOf(playlist)), load: loadExact };
   new NativeFunction("STREAM", await context.channel.call("extension", "streams"))(stream);
-  if (stream.source) return blobAddress(stream.source, playlist.url + hash);
+  if (stream.source) return () => (stream.attach?.(), blobAddress(/** @type {MediaSource} */ (stream.source), playlist.url + hash));
   const whole = await loadExact(new URL(playlist.url));
-  return whole && blobAddress(new Blob([whole.bytes], { type: whole.type }), playlist.url) + hash;
+  return () => whole && blobAddress(new Blob([whole.bytes], { type: whole.type }), playlist.url) + hash;
 }

@@ -7,6 +7,7 @@ declare const STREAM: {
   tracks: Track[];
   load: (url: URL) => Promise<Resource | undefined>;
   source?: MediaSource;
+  attach?: () => void;
 };
 declare function WORKER_RUNTIME(): void;
 declare function RUNTIME(): void;

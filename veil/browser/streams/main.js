@@ -93,4 +93,20 @@ async function feed(player, buffer, track, isBare, report) {
   }
 }
 
+/** In a sandbox WebKit opens a source only as an object, which the others refuse. @param {typeof STREAM} stream */
+function attach({ player, source }) {
+  try {
+    player.srcObject = /** @type {any} */ (source);
+  } catch {
+    return;
+  }
+  // The object would go before any other address that the player is given.
+  const watch = new MutationObserver(() => {
+    watch.disconnect();
+    if (player.srcObject === source) player.srcObject = null;
+  });
+  watch.observe(player, { attributeFilter: ["data-veil-src"], subtree: true });
+}
+
 STREAM.source = sourceFor(STREAM);
+STREAM.attach = () => attach(STREAM);
