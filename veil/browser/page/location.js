@@ -167,13 +167,17 @@ export function stopRealNavigations() {
   });
 }
 
-/** WebKit loads no frame whose address two frames around it have, and all are `about:srcdoc`. */
-export function allowInnerFrames() {
-  try {
-    replaceState.call(history, null, "", "about:srcdoc?");
-  } catch {
-    // Only WebKit lets the query be changed.
-  }
+/**
+ * WebKit loads no frame whose address two frames around it were made with, and all are
+ * `about:srcdoc`. So there an inner frame starts again, with its depth as a query.
+ * @returns {boolean} whether it does
+ */
+export function restartInnerFrame() {
+  let depth = 0;
+  for (let view = parent; view !== top; view = view.parent) depth++;
+  if (depth < 2 || location.search || !navigator.vendor.startsWith("Apple")) return false;
+  location.replace(`about:srcdoc?${depth}`);
+  return true;
 }
 
 /** @param {Start} start */

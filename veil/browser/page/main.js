@@ -15,7 +15,7 @@ import { checkBar, installGuards } from "./guards.js";
 import { addImportMap } from "./import-map.js";
 import { hear, installKin } from "./kin.js";
 import { followRefresh, installLinks } from "./links.js";
-import { allowInnerFrames, installLocation, scrollPosition, showFragment, stopRealNavigations, traverse } from "./location.js";
+import { installLocation, restartInnerFrame, scrollPosition, showFragment, stopRealNavigations, traverse } from "./location.js";
 import { blockingReferences, decodeEntities, installMarkup, rewriteMarkup } from "./markup.js";
 import { PLAYLIST } from "./media.js";
 import { holdModules, runHeldModules } from "./modules.js";
@@ -126,7 +126,6 @@ async function begin(start) {
 
   // Opening the document drops every listener, so ours are added after it.
   document.open();
-  if (start.ancestors.length) allowInnerFrames();
   watchPresence();
   installDialogs(start.answers);
   installGuards(!start.ancestors.length);
@@ -218,4 +217,4 @@ addEventListener("message", ({ source, data, ports }) => {
   context.channel = new Channel(ports[0], { ...handlers, frameMoved: moveFrame, frameRestarted: restartFrame });
 });
 watchPresence();
-realParent.postMessage("veil:blank", "*");
+if (!restartInnerFrame()) realParent.postMessage("veil:blank", "*");
