@@ -51,6 +51,7 @@ _SPARE = """
 (arguments "," @spare . ")")
 (arrow_function (formal_parameters "(" @spare . (identifier) . ")" @spare))
 [(lexical_declaration "const" @constant) (for_in_statement "const" @constant)]
+[(true) (false)] @truth
 (private_property_identifier) @private
 (template_string) @verbatim
 """
@@ -130,6 +131,7 @@ def _tightened(source: bytes) -> str:
     ends = (node.byte_range for node in found.get("end", []))
     edits += [(start, end, "") for start, end in ends if _CLOSING.match(source, end)]
     edits += [(*node.byte_range, "let") for node in found.get("constant", [])]
+    edits += [(*n.byte_range, f"!{int(n.type == 'false')}") for n in found.get("truth", [])]
     for node in found.get("private", []):
         edits.append((*node.byte_range, f"#{ascii_letters[private.index(node.text or b'')]}"))
     whole = [*found.get("verbatim", []), *found.get("spare", [])]

@@ -99,6 +99,7 @@ def compile_site(
             entry.mutate &= not fnmatchcase(key.lstrip("/"), pattern.lstrip("/"))
     options = Options(cache, downloads, description, intake.aliases, _listed(exit_links))
     options.databases = compiler.names_databases
+    options.quirks = compiler.has_old_pages
     options.inbox = "" if inbox else None
     sizes = {digest: len(content) for digest, content in compiler.objects.items()}
     try:
@@ -119,7 +120,7 @@ class _Compiler:
         self.entries: dict[str, Entry] = {}
         self.objects: dict[str, bytes] = {}
         self.findings: list[Finding] = []
-        self.names_databases = False
+        self.names_databases = self.has_old_pages = False
         self._intake = intake
         self._imports: dict[str, list[Import]] = {}
         self._pages: list[tuple[str, list[str], ImportMap]] = []
@@ -234,6 +235,7 @@ class _Compiler:
         self.findings += references.findings
         self._imports[key] = references.imports
         if file.type == HTML:
+            self.has_old_pages |= compiled[:15].lower() != b"<!doctype html>"
             self._pages.append((key, references.scripts, references.import_map))
 
     def _add_viewer(self, key: str) -> None:

@@ -86,6 +86,8 @@ class Options(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
     """False if no script of the site names IndexedDB or the Cache API."""
     inbox: str | None = None
     """The X25519 key to which forms are sealed. It is empty until the site is published."""
+    quirks: bool = True
+    """False if every page starts with the modern doctype."""
 
 
 class Rule(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):

@@ -21,6 +21,8 @@ def needed(options: Options, resources: Iterable[Resource], *, is_page: bool) ->
         yield "forwarding"
     if is_page and options.databases:
         yield "databases"
+    if is_page and options.quirks:
+        yield "quirks"
     if any(resource.type == PLAYLIST for resource in resources):
         yield "streams"
 

@@ -19,15 +19,14 @@ import { installLocation, restartInnerFrame, scrollPosition, showFragment, stopR
 import { blockingReferences, decodeEntities, installMarkup, rewriteMarkup } from "./markup.js";
 import { PLAYLIST } from "./media.js";
 import { holdModules, runHeldModules } from "./modules.js";
-import { getReal, unfinished } from "./native.js";
+import { getReal, setReal, unfinished } from "./native.js";
 import { installNetwork, veilFetch } from "./network.js";
 import { installPopups } from "./popups.js";
-import { DOCTYPE, emulateQuirks } from "./quirks.js";
 import { walkRenderer } from "./renderer.js";
 import { addressOf, hold, linkedText, obtain, obtainImports, releaseResources } from "./resources.js";
 import { awaitsMap, heldResources, takeCycleMap, textOf, walkResources } from "./resources.js";
 import { installServiceWorkers } from "./service-workers.js";
-import { forbidScrollAnchors, installStyles } from "./styles.js";
+import { addOwnRule, forbidScrollAnchors, installStyles } from "./styles.js";
 import { acceptChanges, installStorage } from "./storage.js";
 import { installWatch, watchDocument } from "./watch.js";
 import { installWindows } from "./windows.js";
@@ -35,11 +34,13 @@ import { installWorkers } from "./workers.js";
 
 const BASE = /<base ([^>]*?)href="\ufdd0\ufdd1"([^>]*)>/;
 const IMPORT_MAP = /<script [^>]*data-veil-type="([^"]*)"[^>]*>([^]*?)<\/script>/g;
+const DOCTYPE = /^(?:\s|<!--(?:(?!-->)[^])*-->|<\?[^>]*>)*<!doctype[^>]*>/i;
 const BLANK_BASE = '<base href="about:blank">';
 const NO_SCRIPTS = `<meta http-equiv="Content-Security-Policy" content="script-src 'none'">`;
 const SETTLING_ROUNDS = 4;
 
 const { write } = Document.prototype;
+const NativeFunction = Function;
 const realParent = parent;
 const verbatim = installMarkup();
 installNetwork();
@@ -160,7 +161,7 @@ async function begin(start) {
 function parsed(start, doctype) {
   watchDocument();
   runHeldModules();
-  emulateQuirks(doctype);
+  if (start.quirks && !/<!doctype html>$/i.test(doctype)) new NativeFunction("PAGE", start.quirks)({ doctype, addOwnRule, setReal });
   if (start.scroll || context.url.hash) showFragment(start.scroll);
   if (start.ancestors.length) return;
   focus();

@@ -1,6 +1,11 @@
 // Set by `documents.py` around the modules that it joins.
 declare const SETTINGS: { serverKey: string; idleSeconds: number; exitUrl: string; watch: boolean; decoys: boolean; providers: string[] };
 declare const STORAGE: object;
+declare const PAGE: {
+  doctype: string;
+  addOwnRule: (rule: string) => void;
+  setReal: (element: Element, name: string, value: string) => void;
+};
 declare const STREAM: {
   player: HTMLMediaElement;
   hash: string;
@@ -69,6 +74,8 @@ interface Start extends Place {
   storage: Areas;
   /** The code of `databases/main.js`, if the site may use it. */
   databases?: string;
+  /** That of `quirks/main.js`, likewise. */
+  quirks?: string;
   historyLength: number;
   /** The origins of the frames around this one, nearest first. */
   ancestors: string[];

@@ -100,7 +100,7 @@ export class Bridge {
     const households = /** @type {any[]} */ (this.#kin().flatMap((bridge) => bridge.#household ?? []));
     const surroundings = { historyLength: history.length, ancestors: this.#origins.slice(1), households, providers: SETTINGS.providers };
     /** @type {Start} */
-    const start = { ...place, site, options, resources, storage, databases, ...surroundings };
+    const start = { ...place, site, options, resources, storage, databases, quirks: extensions.get("quirks"), ...surroundings };
     this.channel.tell("start", start);
     this.#page.bridges.add(this);
     this.#host.vault.watchers.add(this.#watch);

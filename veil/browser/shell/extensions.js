@@ -2,7 +2,7 @@
 
 import { Problem } from "./problem.js";
 
-const NAMES = ["databases", "forwarding", "remote", "streams"];
+const NAMES = ["databases", "forwarding", "quirks", "remote", "streams"];
 
 /** @type {Map<string, string>} */
 export const extensions = new Map();

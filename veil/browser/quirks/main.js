@@ -1,10 +1,8 @@
 // Old pages rely on quirks mode, which Chromium never gives a `srcdoc` frame. These are the quirks
-// that move most of a page. Firefox needs none of this.
+// that move most of a page. They come only with a site that has such a page, and run once it is parsed.
 
-import { setReal } from "./native.js";
-import { addOwnRule } from "./styles.js";
-
-export const DOCTYPE = /^(?:\s|<!--(?:(?!-->)[^])*-->|<\?[^>]*>)*<!doctype[^>]*>/i;
+/* global PAGE */
+const { addOwnRule, setReal } = PAGE;
 const SPACED = ":is(p, h1, h2, h3, h4, h5, h6, ul, ol, dl, blockquote, pre)";
 // In a layer, so that any rule of the page wins.
 const RULES = `@layer {
@@ -18,12 +16,9 @@ const NO_GAP_UNDER_IMAGES = `@layer {
   :is(td, td > a:only-child) > img:only-child:not([align]) { vertical-align: top }
 }`;
 
-/**
- * Call it once the page has been parsed.
- * @param {string} doctype as the page spells it, or empty
- */
-export function emulateQuirks(doctype) {
-  if (document.compatMode === "BackCompat" || /<!doctype html>$/i.test(doctype)) return;
+/** @param {string} doctype as the page spells it, or empty */
+function emulateQuirks(doctype) {
+  if (document.compatMode === "BackCompat") return;
   const quirky = new DOMParser().parseFromString(doctype, "text/html").compatMode === "BackCompat";
   if (quirky || /transitional|frameset/i.test(doctype)) addOwnRule(NO_GAP_UNDER_IMAGES);
   if (!quirky) return;
@@ -63,3 +58,5 @@ function fillHeights() {
     addOwnRule(`[data-veil-height="${share}"] { height: ${height} !important }`);
   }
 }
+
+emulateQuirks(PAGE.doctype);
