@@ -44,7 +44,7 @@ class Prepared(web.StreamResponse):
     """
 
     def __init__(self, request: web.Request, whole: bytearray) -> None:
-        super().__init__()
+        super().__init__(reason="OK")
         self._writer, self._whole = request.writer, whole
 
     @property

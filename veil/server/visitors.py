@@ -50,6 +50,7 @@ class Visitors:
         self._replies = replies
         self._mailboxes = mailboxes
         self._unwrap = lru_cache(maxsize=4096)(lambda header: VisitorKeys.unwrap(header, key))
+        self._decode = lru_cache(maxsize=256)(decode_request)
 
     async def handle(self, request: web.Request) -> web.StreamResponse:
         """The name is in the URL if the answer may be cached, and otherwise the body."""
@@ -60,15 +61,24 @@ class Visitors:
             else:
                 blinded = await receive(request, MAX_REQUEST_BYTES, _SECONDS_TO_ASK)
             plain = keys.unblind(blinded)
-            wish = decode_request(plain)
+            # A query may be a secret, which a quicker answer would confirm to whoever guessed it.
+            is_usual = len(plain) <= _LARGEST_SHARED_REQUEST and b"?" not in plain
+            wish = self._decode(plain) if is_usual else decode_request(plain)
         except PeerError as error:
             return _refusal(400, error.message)
         site = None if isinstance(wish, ListSites) else self._catalog.site(wish.site)
-        reply = site and self._pools.shared[site.root.name].get((site.revision, plain))
-        try:
-            reply = reply or await self._answer(wish, site, plain, blinded, request.remote)
-        except StoreError:
-            return _refusal(503, "the server cannot reach its store")
+        # Taken first: if a fresh variant is drawn, the pools drop this, with the reply in it.
+        shared = self._pools.shared[site.root.name] if site else {}
+        key = (site and site.revision, plain)
+        if (reply := shared.get(key)) is None:
+            try:
+                reply = await self._answer(wish, site, blinded, request.remote)
+            except StoreError:
+                return _refusal(503, "the server cannot reach its store")
+            if is_usual and isinstance(wish, Load):
+                if len(shared) >= _MOST_SHARED_REPLIES:
+                    del shared[next(iter(shared))]
+                shared[key] = reply
         layout, held, is_cacheable = reply
         if site and not isinstance(wish, Post):
             count = self.counts[site.root.name]
@@ -83,27 +93,13 @@ class Visitors:
         return Prepared(request, keys.seal_at_once(blinded, layout, _UNCACHED_HEAD % layout.size))
 
     async def _answer(
-        self,
-        wish: Request,
-        site: PublishedSite | None,
-        plain: bytes,
-        blinded: bytes,
-        peer: str | None,
+        self, wish: Request, site: PublishedSite | None, blinded: bytes, peer: str | None
     ) -> Reply:
         if isinstance(wish, Post):
             is_open = site is not None and bool(site.root.options.inbox)
             done = is_open and await self._mailboxes.deliver(wish.site, wish.message, peer)
             return bare(Header(1, delivered=done))
-        # Taken first: if this reply draws a fresh variant, the pools drop it, with the reply in it.
-        shared = self._pools.shared[site.root.name] if site else {}
-        reply = await self._replies.answer(wish, site, blinded)
-        # A query may be a secret, which a quicker answer would confirm to whoever guessed it.
-        is_usual = len(plain) <= _LARGEST_SHARED_REQUEST and b"?" not in plain
-        if site and isinstance(wish, Load) and is_usual:
-            if len(shared) == _MOST_SHARED_REPLIES:
-                del shared[next(iter(shared))]
-            shared[site.revision, plain] = reply
-        return reply
+        return await self._replies.answer(wish, site, blinded)
 
 
 def _refusal(status: int, text: str) -> web.Response:

@@ -30,8 +30,10 @@ def test_object_growth(bench, tmp_path):
         folder, site = prepared(name, tmp_path)
         files = Folder(folder)
         before, after = Counter(), [Counter() for _ in range(REPEATS)]
-        page = PublishedSite(site._root).deliveries(f"https://{site.name}{path}", False)
-        for resource, entry in {d.entry.hash: d for d in page}.values():
+        published = PublishedSite(site._root)
+        page = published.deliveries(f"https://{site.name}{path}", False)
+        for resource in {each.id: each for each in page}.values():
+            entry = published.by_hash[resource.id]
             if entry.type in MUTABLE_TYPES:
                 kind = KINDS.get(entry.type, "images")
                 key = find(key_of(resource.url, site.name), files.paths, {}).key
