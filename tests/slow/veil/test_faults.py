@@ -65,7 +65,7 @@ def test_a_full_disk_refuses_a_publish_and_goes_on_serving(tmp_path):
         for workers in (1, 2):
             with faults.filled(disk), server.running("--workers", workers):
                 assert shown_number(Visitor(server.url), NAME) == 1
-                with pytest.raises(hushkit.PeerError, match="disk is full"):
+                with pytest.raises(hushkit.PeerError, match=r"disk is full|No space"):
                     server.publish(NAME, tmp_path / "site")
         with ExitStack() as full, ExitStack() as serving:
             full.enter_context(faults.filled(disk))

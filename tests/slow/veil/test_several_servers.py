@@ -8,6 +8,7 @@ import signal
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
+from urllib.parse import urljoin
 
 import pytest
 import requests
@@ -174,7 +175,7 @@ def test_mistakes_are_explained(pair, s3, tmp_path):
     (tmp_path / "other.key").write_text("0" * 64)
     assert "another store key" in error(url, tmp_path / "other.key")
     assert "Check the credentials" in error(url, AWS_SECRET_ACCESS_KEY="wrong")
-    assert "Make the bucket" in error(url.replace("/veil/", "/absent/"))
+    assert "Make the bucket" in error(urljoin(url, "/absent/state"))
     assert "is not the state" in error(f"{url}-unused")
     assert "https://HOST/BUCKET" in error("s3://veil")
 
