@@ -177,7 +177,7 @@ def test_mistakes_are_explained(pair, s3, tmp_path):
     assert "Check the credentials" in error(url, AWS_SECRET_ACCESS_KEY="wrong")
     assert "Make the bucket" in error(urljoin(url, "/absent/state"))
     assert "is not the state" in error(f"{url}-unused")
-    assert "https://HOST/BUCKET" in error("s3://veil")
+    assert "https://HOST/BUCKET" in error(urljoin(url, "/"))
 
 
 def test_the_guides_commands_for_several_servers(s3, tmp_path):
