@@ -96,7 +96,9 @@ def test_all_that_the_landing_page_says_to_try(compose):
 
 def test_the_pages_work_in_the_hosts_browser(compose):
     def text_of(selector):
-        return browser.find_element(By.CSS_SELECTOR, selector).text
+        """Empty between two pages."""
+        script = "return document.querySelector(arguments[0])?.innerText ?? ''"
+        return browser.execute_script(script, selector)
 
     rules = "--host-resolver-rules=MAP *.localhost 127.0.0.1, MAP * ~NOTFOUND"
     with chromium(rules) as browser:
