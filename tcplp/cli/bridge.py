@@ -47,10 +47,12 @@ async def _run(command: list[str], options: dict[str, Any]) -> int:
         for name, host in mesh.nodes.items():
             away = counted(mesh.topology.hops(name), "simulated hop")
             note(f"{name}, {away} away: http://[{host.address}]/")
-        guest = mesh.start(command, env=os.environ | {"TCPLP_NODE": mesh.sensor.address})
-        loop, ended = asyncio.get_running_loop(), asyncio.create_task(guest.wait())
+        loop = asyncio.get_running_loop()
         # The terminal sends Ctrl-C to the program too, which decides what it means.
         loop.add_signal_handler(signal.SIGINT, lambda: None)
-        loop.add_signal_handler(signal.SIGTERM, ended.cancel)
+        # Before the program starts, or an early signal would leave its children running.
+        loop.add_signal_handler(signal.SIGTERM, lambda: ended.cancel())
+        guest = mesh.start(command, env=os.environ | {"TCPLP_NODE": mesh.sensor.address})
+        ended = asyncio.create_task(guest.wait())
         await asyncio.wait([ended])
         return -signal.SIGTERM if ended.cancelled() else ended.result()
