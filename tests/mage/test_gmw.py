@@ -26,7 +26,7 @@ from hushkit.mage.runtime.rendezvous import Security
 from hushkit.mage.runtime.tasks import TaskGroup
 from hushkit.native.engine import interpreter as engine
 from hushkit.native.engine.opcodes import BROADCAST, SIGNED, Op
-from hushkit.native.paging.instructions import INSTRUCTION, READS
+from hushkit.native.paging.instructions import INSTRUCTION, READS, Directive
 from hushkit.native.paging.swap import Swap
 from tests.mage import test_random_programs as random_programs
 from tests.mage.streams import converse
@@ -65,6 +65,35 @@ def test_each_circuit_agrees_with_the_engines(monkeypatch, opcode, ripples):
         code = random_instruction(draw, opcode)
         assert [*clear.run(code, b""), *shared.run(code, b"")] == []
         assert np.array_equal(ours, theirs), code
+
+
+WORD = (0, 0, 8, 4, 0, READS)
+INVALID = {
+    "an unknown opcode": {"opcode": 99},
+    "a literal past the end": {"opcode": Op.CONSTANT, "size": 9},
+    "a constant of another size": {"opcode": Op.CONSTANT, "size": 3},
+    "a word past its page": {"first": (0, CELLS - 8, 8, 4, 0, READS)},
+    "planes that overlap": {"first": (0, 0, 7, 4, 0, READS)},
+    "a frame that does not exist": {"first": (4, 0, 8, 4, 0, READS)},
+    "an input with gaps": {"opcode": Op.INPUT, "first": (0, 0, 9, 4, 0, READS)},
+    "a gather without its steps": {"opcode": Op.GATHER, "x": 8, "y": 8},
+    "a gather from past its source": {"opcode": Op.GATHER, "lanes": 1, "size": 8, "x": 8, "y": 1},
+    "a read without a swap file": {"opcode": Directive.START_READ},
+}
+
+
+def run_on_shares(opcode=Op.XOR, lanes=8, size=0, x=0, y=0, first=WORD):
+    code, swap = np.zeros(1, INSTRUCTION), Swap(mmap.mmap(-1, 4 * CELLS), CELLS, -1, 0)
+    code[0] = opcode, lanes, size, x, y, [first, *[WORD] * (code["operands"].shape[1] - 1)]
+    interpreter = Interpreter(swap, np.bitwise_and, holds_constants=True)
+    return list(interpreter.run(code, bytes([1, 0, 0, 0] * 2)))
+
+
+@pytest.mark.parametrize("fault", INVALID)
+def test_an_invalid_instruction_is_refused(fault):
+    assert run_on_shares() == []
+    with pytest.raises(engine.InvalidInstructionError):
+        run_on_shares(**INVALID[fault])
 
 
 def check_seed(seed):
