@@ -48,6 +48,7 @@ async def _run(command: list[str], options: dict[str, Any]) -> int:
             away = counted(mesh.topology.hops(name), "simulated hop")
             note(f"{name}, {away} away: http://[{host.address}]/")
         loop = asyncio.get_running_loop()
+        ended: asyncio.Task[int]
         # The terminal sends Ctrl-C to the program too, which decides what it means.
         loop.add_signal_handler(signal.SIGINT, lambda: None)
         # Before the program starts, or an early signal would leave its children running.
