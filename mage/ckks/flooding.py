@@ -38,6 +38,11 @@ def owners_deviation(array: RealArray, among: Sequence[RealArray]) -> float:
     return _deviation(own_noise(array), sum(each.size for each in among))
 
 
+def flooded_error(noise: float, owners: float, servers: float, slots: int) -> float:
+    """`owners` and `servers` are the deviations of the two floods."""
+    return noise + _DEVIATIONS * (owners + servers * math.sqrt(slots))
+
+
 def with_floods(
     outputs: Sequence[RealArray], parameters: Parameters, *, by_server: Collection[str] = ()
 ) -> tuple[RealArray, ...]:
@@ -48,8 +53,8 @@ def with_floods(
         if array.name in by_server:
             # A bound on both parts of every slot bounds the coefficients' Euclidean norm.
             flood = _deviation(noise * math.sqrt(2), ciphertexts)
-        spread = owners_deviation(array, outputs) + flood * math.sqrt(parameters.slots)
-        flooded.append(replace(array, error=noise + _DEVIATIONS * spread, noise=noise, flood=flood))
+        error = flooded_error(noise, owners_deviation(array, outputs), flood, parameters.slots)
+        flooded.append(replace(array, error=error, noise=noise, flood=flood))
     return tuple(flooded)
 
 

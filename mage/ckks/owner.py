@@ -17,7 +17,13 @@ from hushkit.common.console.messages import warn
 from hushkit.common.errors import PeerError, UsageError
 from hushkit.mage.ckks import files
 from hushkit.mage.ckks.files import Contents, Kind, StoredFile
-from hushkit.mage.ckks.flooding import flood_values, own_noise, owners_deviation, with_floods
+from hushkit.mage.ckks.flooding import (
+    flood_values,
+    flooded_error,
+    own_noise,
+    owners_deviation,
+    with_floods,
+)
 from hushkit.mage.ckks.packing import Reals, chunk_lengths, period_of
 from hushkit.mage.ckks.results import Results
 from hushkit.mage.ckks.scheme import Scheme, load_seal
@@ -149,7 +155,10 @@ class Owner:
                 values = flood_values(values, deviation, seed[:16])
             largest = max(largest, np.abs(values).max())
             yield values
-        if not exact and largest < with_floods(results.contents.arrays, parameters)[index].error:
+        stated_error = flooded_error(
+            own_noise(array), deviation, array.flood or 0.0, parameters.slots
+        )
+        if not exact and largest < stated_error:
             warn(
                 f"{array.name!r} is smaller than its error, and may be only noise. "
                 "Tighter bounds, or fewer planned rows, lessen the error."
