@@ -18,8 +18,8 @@ from hushkit.common.tables.layout import folded
 from hushkit.mage.files.input_tables import Cells
 from hushkit.native.kernels.blocks import BLOCK_BYTES
 
-_WORDS = """none nil undefined unknown unbekannt missing empty blank tbd k.a. n.a n\\a #na #value!
-    #ref! #name? #div/0! #num! (blank) (empty) (none) (null) (unknown) <null> [null]"""
+_WORDS = """none nil undefined unknown unbekannt missing empty blank tbd k.a. n.a n\\a #na
+    (blank) (empty) (none) (null) (unknown) <null> [null]"""
 _PLACEHOLDERS = {*map(str.lower, MISSING), *_WORDS.split(), "not available", "not known"}
 _NO_VALUE = re.compile(
     r"[\s!-/:-@\[-`{-~\u2010-\u2027]*|(?=(.*0){6})[-0+()./ :T]+|(9999-12-31|0001-01-01)([ T].*)?"
