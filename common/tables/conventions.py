@@ -19,16 +19,23 @@ _MEANINGS = {
     "sales balance income tax discount rate ratio score rating weight height length width size "
     f"area distance duration temperature temp speed quantity qty count mean {_COORDINATES}",
     "coordinate": _COORDINATES,
-    "birth": "birth birthday birthdate born dob geboren geburtsdatum naissance nacimiento",
 }
+_BIRTH = "birth birthday birthdate born dob geboren geburtsdatum naissance nacimiento"
 
 
-def is_named_as(meaning: Literal["code", "quantity", "coordinate", "birth"], name: str) -> bool:
+def _words(name: str) -> list[str]:
+    return re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+
+
+def is_named_as(meaning: Literal["code", "quantity", "coordinate"], name: str) -> bool:
     """By its last telling word, as in `tax_code` and `account_balance`."""
-    words = re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
     known = {word for listed in _MEANINGS.values() for word in listed.split()}
-    last = next((word for word in reversed(words) if word in known), None)
+    last = next((word for word in reversed(_words(name)) if word in known), None)
     return last in _MEANINGS[meaning].split()
+
+
+def mentions_birth(name: str) -> bool:
+    return any(word in _BIRTH.split() for word in _words(name))
 
 
 @dataclass

@@ -12,7 +12,7 @@ import duckdb
 from hushkit.common import cells
 from hushkit.common.errors import UsageError
 from hushkit.common.tables import dates, numbers
-from hushkit.common.tables.conventions import Fit, choose, is_named_as
+from hushkit.common.tables.conventions import Fit, choose, is_named_as, mentions_birth
 from hushkit.common.tables.options import ColumnType, ReadOptions
 from hushkit.common.tables.sql import literal, matches, one_of
 from hushkit.common.tables.staging import STAGED, Staged
@@ -238,7 +238,7 @@ class _Inspector:
             return False
         has_time = column.stated == "timestamp" or self._any(dates.has_time(_CELL))
         convert = dates.as_timestamp if has_time else dates.as_date
-        is_birth = is_named_as("birth", column.name)
+        is_birth = mentions_birth(column.name)
         for order in [self.options.date_order] if self.options.date_order else ["dmy", "mdy"]:
             if self._all(f"{(reading := convert(_CELL, order))} NOTNULL"):
                 reading = dates.in_the_past(_CELL, reading) if is_birth else reading

@@ -299,6 +299,10 @@ def test_nobody_is_born_in_the_future(read):
     assert read(text)[1] == [tuple(date(year, 1, 15) for year in row) for row in years]
 
 
+def test_a_weight_at_birth_is_a_quantity(read):
+    assert column(read("name,weight_at_birth\nAnn,3.1\nBob,3.10\n"), 1) == 2 * [Decimal("3.1")]
+
+
 def test_a_header_with_unnamed_columns_is_not_skipped_as_a_title(read):
     text = "name,note,,\nAnn,late,Paris,red\nBob,early,Rome,blue\nCy,ok,Oslo,green\n"
     with pytest.raises(UsageError, match="line 1 is either a title, or a header"):

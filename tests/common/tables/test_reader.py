@@ -1,5 +1,7 @@
+import bz2
 import gzip
 import json
+import lzma
 import zipfile
 from datetime import UTC, date, datetime
 from decimal import Decimal
@@ -191,6 +193,25 @@ def test_a_decompression_bomb_is_refused(tmp_path, monkeypatch):
     (tmp_path / "t.csv.gz").write_bytes(gzip.compress(b"a" * (8 << 20)))
     with pytest.raises(UsageError, match="200 times"):
         load(tmp_path / "t.csv.gz")
+
+
+@pytest.mark.parametrize(("suffix", "packer"), [("gz", gzip), ("bz2", bz2), ("xz", lzma)])
+def test_a_download_cut_short_gives_no_part_of_the_table(tmp_path, suffix, packer):
+    path = tmp_path / f"t.csv.{suffix}"
+    path.write_bytes(whole := packer.compress(CLEAN.encode()))
+    assert load(path) == (NAMES, ROWS)
+    path.write_bytes(whole[:-4])
+    with pytest.raises(UsageError, match="cannot be unpacked"):
+        load(path)
+
+
+@pytest.mark.parametrize("names", [[], ["a.csv", "b.csv"]])
+def test_a_zip_must_hold_one_file(tmp_path, names):
+    with zipfile.ZipFile(tmp_path / "t.zip", "w") as archive:
+        for name in names:
+            archive.writestr(name, CLEAN)
+    with pytest.raises(UsageError, match=f"holds {len(names)} files"):
+        load(tmp_path / "t.zip")
 
 
 @pytest.mark.parametrize("flag", ["decimal", "decimal=;", "colour=red", "header_line=-1"])
