@@ -158,10 +158,6 @@ class Session:
                     return
                 client.ack(message.mid, message.qos)
                 shown += 1
-                if shown == count:
-                    # One handed over and not acknowledged would keep those shown from being
-                    # saved as seen, and the broker may miss their last acknowledgements.
-                    self.client._inbox.pause()
                 self._changed.set()
 
         def on_subscribe(

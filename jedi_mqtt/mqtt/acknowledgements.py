@@ -21,8 +21,8 @@ class Acknowledgements:
         self._owed: OrderedDict[int, MQTTMessage] = OrderedDict()
         self._released: set[int] = set()
         self._had_once: set[int] = set()
-        self.with_program: set[int] = set()
-        """The ids of those that the program is to acknowledge itself."""
+        self.with_program: dict[int, MQTTMessage] = {}
+        """By id, those that the program is to acknowledge itself."""
 
     def reset(self, *, resumed: bool) -> None:
         """On a new connection, the broker sends again whatever it still waits for."""
@@ -64,9 +64,8 @@ class Acknowledgements:
 
     def confirm(self, mid: int) -> MQTTErrorCode:
         """The program's own acknowledgement."""
-        if mid not in self.with_program:
+        if self.with_program.pop(mid, None) is None:
             return MQTTErrorCode.MQTT_ERR_SUCCESS
-        self.with_program.discard(mid)
         return self._pay(mid)
 
     def _pay(self, mid: int) -> MQTTErrorCode:

@@ -19,10 +19,11 @@ from hushkit.jedi.errors import Forged
 from hushkit.jedi.formats import messages
 from hushkit.jedi.keyring import clock
 from hushkit.jedi.keyring.keyring import Keyring
+from hushkit.jedi.keyring.opening import Opened
 from hushkit.jedi.mqtt import control
 from hushkit.jedi.mqtt.acknowledgements import Acknowledgements
 from hushkit.jedi.mqtt.connection import Connection, Unsealed
-from hushkit.jedi.mqtt.inbox import Inbox, Outlets
+from hushkit.jedi.mqtt.inbox import Inbox, Message, Outlets
 from hushkit.jedi.mqtt.outbox import Outbox
 from hushkit.jedi.mqtt.properties import split
 from hushkit.jedi.mqtt.replays import ReplayGuard
@@ -227,10 +228,12 @@ class Client(Connection):
                 if self._forget_after is not None:
                     self.keyring.forget(before=moment_of(clock.now_ms()) - self._forget_after)
 
+    def _unacknowledged(self) -> list[Opened]:
+        handed_over = self._acknowledgements.with_program.copy().values()
+        return [message._opened for message in handed_over if isinstance(message, Message)]
+
     def _save(self) -> None:
-        # A message that the program has not acknowledged must be let in again after a restart.
-        if not self._acknowledgements.with_program:
-            self._guard.save()
+        self._guard.save(self._unacknowledged)
         self._outbox.save(f"{self._host}:{self._port}")
 
     def disconnect(self, reasoncode: Any = None, properties: Any = None) -> MQTTErrorCode:
@@ -383,7 +386,7 @@ class Client(Connection):
 
     def _hand_over(self, message: paho.MQTTMessage) -> None:
         if self._manual_ack and message.qos:
-            self._acknowledgements.with_program.add(message.mid)
+            self._acknowledgements.with_program[message.mid] = message
         try:
             self._call_on_message(message)
         except BaseException:

@@ -1,7 +1,8 @@
 """Refusing what is genuine but not news: messages seen before, or from before we listened."""
 
 from bisect import bisect_right
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import NamedTuple
 
@@ -39,6 +40,10 @@ class _Seen:
             edges[:] = sorted({*edges} ^ {number, number + 1})
             if len(edges) > 2 * MOST_GAPS:
                 del edges[1:3]
+
+    def remove(self, number: int) -> None:
+        if self.has(number):
+            self.edges = sorted({*self.edges} ^ {number, number + 1})
 
 
 class _Retained(NamedTuple):
@@ -139,21 +144,36 @@ class ReplayGuard:
                 self._retained[session.topic] = new
                 self._unsaved_topics.add(session.topic)
 
-    def save(self) -> None:
+    def save(self, unacknowledged: Callable[[], list[Opened]]) -> None:
+        """What the program has not acknowledged is left out, to be let in again after a restart."""
         if not (names := self._unsaved.copy()):
             return
         self._unsaved -= names
         self._unsaved_topics -= (topics := self._unsaved_topics.copy())
-        marks = [(topic, *self._retained[topic][:3]) for topic in topics]
+        marks = {topic: self._retained[topic][:3] for topic in topics}
+        copies = {
+            name: replace(seen, edges=seen.edges.copy())
+            for name in names
+            if (seen := self._seen.get(name))
+        }
+        # Asked only now, since another thread may be handing over more.
+        for opened in unacknowledged():
+            session = opened.session
+            if seen := copies.get(name := session.digest[:ID_BYTES]):
+                seen.remove(opened.number)
+                self._unsaved.add(name)
+            if opened.flags & RETAINED and not opened.flags & WILL and session.topic in marks:
+                own = opened.at_ms, opened.number, session.digest
+                marks[session.topic] = min(marks[session.topic], own)
+                self._unsaved_topics.add(session.topic)
         now = clock.now_ms()
         rows = [
             (self._client, name, seen.expires, encode(seen.edges), seen.header)
-            for name in names
-            if (seen := self._seen.get(name))
+            for name, seen in copies.items()
         ]
         with self._store.locked() as database:
             database.executemany("REPLACE INTO seen VALUES (?, ?, ?, ?, ?)", rows)
-            database.executemany(_RAISE_MARK, marks)
+            database.executemany(_RAISE_MARK, [(topic, *mark) for topic, mark in marks.items()])
             if now > self._swept + HOUR_MS:
                 self._swept = now
                 database.execute("DELETE FROM seen WHERE expires < ?", [now])

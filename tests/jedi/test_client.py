@@ -180,6 +180,24 @@ def test_what_was_not_acknowledged_comes_again(live, net):
     assert net.sealed(keyring, **lasting).next().payload == b"important"
 
 
+@pytest.mark.parametrize("retain", [False, True])
+def test_what_was_acknowledged_stays_seen_while_others_are_not(live, net, retain):
+    topic, keyring, broker = live.topic("temp"), live.holder(), net.plain()
+    lasting = {"client_id": live.name, "clean_session": False, "manual_ack": True}
+    sealed = [live.owner.seal(topic, b"%d" % number, retain=retain) for number in range(3)]
+    reader = net.sealed(keyring, **lasting).subscribe(topic)
+    for message in sealed:
+        broker.publish(topic, message)
+    for message in [reader.next() for _ in sealed][::2]:
+        reader.client.ack(message.mid, message.qos)
+    reader.close()
+    restarted = net.sealed(jedi.Keyring(keyring._store.folder), **lasting)
+    assert restarted.next().payload == b"1"
+    for message in sealed[::2]:
+        broker.publish(topic, message)
+        assert isinstance(restarted.next(), jedi.Replayed)
+
+
 @pytest.mark.parametrize("style", ["no loop", "thread", "in on_connect", "before connecting"])
 def test_a_publisher_learns_of_revocations_before_its_first_message(live, net, style):
     topic, sensor, kept, revoked = (
