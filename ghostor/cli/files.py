@@ -14,6 +14,7 @@ from hushkit.common.console.messages import note
 from hushkit.common.console.results import print_rows
 from hushkit.common.errors import UsageError
 from hushkit.ghostor.cli.options import NameArgument, UserState, transfer_bar
+from hushkit.ghostor.client.saving import is_device
 from hushkit.ghostor.client.user import User
 from hushkit.ghostor.errors import Conflict
 
@@ -76,7 +77,8 @@ def get(
             peek = not stat.S_ISREG(os.fstat(sys.stdout.fileno()).st_mode)
             user.get(name, output=sys.stdout.buffer, path=path, unverified=unverified, peek=peek)
         else:
-            user.get(name, output=output, path=path, progress=bar, unverified=unverified)
+            peek = is_device(output)
+            user.get(name, output=output, path=path, progress=bar, unverified=unverified, peek=peek)
 
 
 def ls(

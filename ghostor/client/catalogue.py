@@ -56,7 +56,7 @@ def create(home: Home, title: str, listing: Listing, points: Locator | None) -> 
                 entry = state.add(title, points or locator, owned=not points, counter=counter)
                 sweep_from(home, visit.epoch)
                 if not points:
-                    state.saw(title, 1, listing)
+                    state.saw(title, 1, listing, "put")
             return entry
     return None
 
@@ -132,6 +132,6 @@ def _adopt(home: Home, counter: int, *, recovering: bool) -> bool:
         sweep_from(home, visit.epoch)
     with Visit(home, memo.points or locator) as visit, suppress(Denied, MalformedError):
         digest, listing = visit.read()
-        if recovering or listing.shape == Shape.UNFINISHED:
-            state.saw(title, digest.version, listing)
+        known = recovering or listing.shape == Shape.UNFINISHED
+        state.saw(title, digest.version if known else 0, listing, "listed")
     return True

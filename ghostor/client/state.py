@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from hashlib import sha256
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 from msgspec import msgpack
 
@@ -56,6 +56,10 @@ _MIGRATIONS: list[Migration] = [
         "CREATE TABLE tokens (token BLOB PRIMARY KEY)",
     ],
     _add_copies,
+    [
+        "ALTER TABLE titles ADD COLUMN had INTEGER NOT NULL DEFAULT 0",
+        "UPDATE titles SET had = seen WHERE got",
+    ],
 ]
 # So that an operation costs one statement. It lives in the connection, and not in the file.
 _RECORDING = """
@@ -76,7 +80,8 @@ _digest, _checkpoint = msgpack.Decoder(Digest).decode, msgpack.Decoder(Checkpoin
 class Entry(NamedTuple):
     """`counter` gives the key of the object or, if it is another's, of its bookmark.
 
-    `seen` is the last version that the user had, and `got` whether they have ever read it.
+    `seen` is the last version that the user knew of, and `had` the last that they got or put.
+    `got` is whether they have ever read it.
     """
 
     title: str
@@ -84,6 +89,7 @@ class Entry(NamedTuple):
     owned: bool
     counter: int | None
     seen: int
+    had: int
     got: int
     shape: int | None
     size: int | None
@@ -177,7 +183,7 @@ class UserState:
         self.query("REPLACE INTO settings VALUES (?, ?)", key, encode(value))
 
     def entries(self, title: str | None = None) -> list[Entry]:
-        sql = """SELECT title, name, ticket, owned, counter, seen, got, shape, size
+        sql = """SELECT title, name, ticket, owned, counter, seen, had, got, shape, size
             FROM titles JOIN objects USING (name)"""
         if title is None:
             rows = self.query(f"{sql} ORDER BY title")
@@ -193,11 +199,14 @@ class UserState:
         )
         return self.entries(title)[0]
 
-    def saw(self, title: str, version: int, listing: Listing, *, got: bool = False) -> None:
+    def saw(
+        self, title: str, version: int, listing: Listing, how: Literal["listed", "put", "got"]
+    ) -> None:
+        had, got = 0 if how == "listed" else version, how == "got"
         self.query(
-            """UPDATE titles SET seen = ?1, got = max(got, ?2), shape = ?3, size = ?4
-            WHERE title = ?5 AND seen <= ?1""",
-            *(version, got, listing.shape.value, min(listing.size, 1 << 62), title),
+            """UPDATE titles SET seen = ?1, had = max(had, ?2), got = max(got, ?3), shape = ?4,
+            size = ?5 WHERE title = ?6 AND seen <= ?1""",
+            *(version, had, got, listing.shape.value, min(listing.size, 1 << 62), title),
         )
 
     def lost_access(self, title: str) -> None:

@@ -2,9 +2,7 @@
 
 import io
 import os
-import tempfile
 import threading
-import time
 import unicodedata
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -16,10 +14,10 @@ from hushkit.common.console.messages import warn
 from hushkit.common.crypto.identity import PublicId
 from hushkit.common.crypto.phrase import phrase_of, recover_key
 from hushkit.common.errors import UsageError
-from hushkit.common.host.files import private_directory
 from hushkit.ghostor.client import (
     background,
     catalogue,
+    conflicts,
     identity,
     saving,
     verifier,
@@ -32,7 +30,7 @@ from hushkit.ghostor.client.sources import Data, Source
 from hushkit.ghostor.client.state import Entry
 from hushkit.ghostor.client.transfer import Progress
 from hushkit.ghostor.client.visit import NoAccessError, RemovedError, Visit
-from hushkit.ghostor.errors import Conflict, Denied
+from hushkit.ghostor.errors import Denied
 from hushkit.ghostor.protocol.content import Listing, Mode, Shape
 from hushkit.ghostor.protocol.digests import Digest
 from hushkit.ghostor.protocol.header import MAX_NAME_BYTES, Member, read_memo
@@ -165,7 +163,8 @@ class User:
 
         Raises Conflict if another write ends while this one runs or, with `if_unchanged`, if one
         has ended since this user last got or put the name. By default that applies once they have
-        got it, since `data` may then be an edit of what they read.
+        got it, since `data` may then be an edit of what they read. A version that they never
+        had is saved in the state folder before it is replaced, unless `if_unchanged` is False.
         """
         title, source = _title(name), Source.of(data, self._home.folder)
         self._begin()
@@ -194,33 +193,25 @@ class User:
             if not catalogue.create(self._home, title, inline or catalogue.UNFINISHED, None):
                 # Made meanwhile, or on another machine: that is no version to replace unseen.
                 if self._entry(title).shape != Shape.UNFINISHED:
-                    raise self._conflict(title, source)
+                    raise conflicts.keep_ours(self._home, title, source)
             elif inline:
                 return inline, NOTHING
         entry = self._entry(title)
+        guarded = entry.got if if_unchanged is None else if_unchanged
+
+        def rebase() -> int:
+            if guarded and visit.last.version != entry.seen:
+                raise writing.OvertakenError
+            return conflicts.keep_theirs(visit, title)
+
         with self._visit(entry) as visit:
             try:
-                guarded = entry.got if if_unchanged is None else if_unchanged
-                base = entry.seen if guarded else None
-                digest, listing = writing.write(visit, source, base, progress)
+                base = None if if_unchanged is False else entry.had
+                digest, listing = writing.write(visit, source, base, progress, rebase)
             except writing.OvertakenError:
-                raise self._conflict(title, source) from None
-        self._state.saw(title, digest.version, listing)
+                raise conflicts.keep_ours(self._home, title, source) from None
+        self._state.saw(title, digest.version, listing, "put")
         return listing, visit.keys.content
-
-    def _conflict(self, title: str, source: Source) -> Conflict:
-        kept = source.origin
-        if isinstance(kept, memoryview):
-            folder = private_directory(self._home.folder / "conflicts")
-            descriptor, path = tempfile.mkstemp(prefix=time.strftime("%Y%m%d-%H%M%S-"), dir=folder)
-            with open(descriptor, "wb") as file:
-                file.write(kept)
-            kept = Path(path)
-        return Conflict(
-            f"{title!r} has a newer version that you have not seen, so yours was not stored",
-            kept=kept,
-            hint=f"Yours is at {kept}. Get the newer one to another path, merge, and put again.",
-        )
 
     @overload
     def get(
@@ -288,9 +279,9 @@ class User:
                     if error.reason != Reason.MISSING or not repeatable or attempt == _READS:
                         raise
                     failed = (digest.data, error)
-        news = digest.version > entry.seen or not entry.got or entry.shape is None
+        news = digest.version > entry.had or not entry.got or entry.shape is None
         if listing is whole and news and not (unverified or peek):
-            self._state.saw(entry.title, digest.version, whole, got=True)
+            self._state.saw(entry.title, digest.version, whole, "got")
         return memory.getvalue() if output is None else None
 
     def files(self, name: str) -> list[File]:
@@ -376,7 +367,7 @@ class User:
         digest = self._rekey(name, edit, progress, source)
         if source:
             listing = Listing(source.shape, [part.item for part in source.parts])
-            self._state.saw(_title(name), digest.version, listing)
+            self._state.saw(_title(name), digest.version, listing, "put")
 
     def set_access(
         self, name: str, rights: Mapping[str, Right], *, progress: Progress | None = None
@@ -413,7 +404,7 @@ class User:
                 self._state.add(title, locator, owned=False, counter=None)
                 warn(f"keep the invitation: without a token, your phrase cannot recover {title!r}")
             if self._entry(title).locator == locator:
-                self._state.saw(title, seen.version, listing)
+                self._state.saw(title, seen.version, listing, "listed")
         if self._entry(title).locator != locator:
             raise UsageError(f"you have something else named {name!r}", hint="Choose another name.")
         return str(PublicId(*read.sender))

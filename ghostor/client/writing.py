@@ -71,11 +71,16 @@ def _unconfirmed(home: Home) -> list[bytes]:
 
 
 def write(
-    visit: Visit, source: Source, base: int | None, progress: Progress | None
+    visit: Visit,
+    source: Source,
+    base: int | None,
+    progress: Progress | None,
+    rebase: Callable[[], int] | None,
 ) -> tuple[Digest, Listing]:
     """Replace version `base`, or else the version that is there when this begins.
 
-    A write of this user's whose answer was lost is no conflict.
+    If another is there at first, `rebase` says which may be replaced instead. A write of this
+    user's whose answer was lost is no conflict.
     """
     listing, sealed_for, uploads = source.inline(), None, 0
     chunked = listing is None
@@ -86,8 +91,11 @@ def write(
             if base not in (None, visit.last.version) and (
                 visit.last.data not in _unconfirmed(visit.home)
             ):
-                raise OvertakenError
-            base = visit.last.version
+                if rebase is None:
+                    raise OvertakenError
+                base, rebase = rebase(), None
+                continue
+            base, rebase = visit.last.version, None
             # First, so that nothing is encrypted under keys that the server has not signed for.
             prepared = visit.perform(Kind.PREPARE, key).digest
             if prepared.version != base:

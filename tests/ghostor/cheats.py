@@ -138,7 +138,7 @@ def rollback_while_the_owner_is_away(stage):
 def rollback_that_is_covered_up_with_replayed_reads(stage):
     stage.alice.get("notes")
     read, before = stage.last(), stage.copy()
-    stage.bob.put("notes", b"second")
+    stage.bob.put("notes", b"second", if_unchanged=False)
     stage.settle()
     stage.restore(before)
     for _ in range(2):

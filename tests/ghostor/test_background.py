@@ -114,7 +114,7 @@ def test_verify_ties_what_was_checked_alone_to_the_rest(host, alice, bob, shared
     alice.get("notes")
     host.end_epoch()
     before = stage.copy()
-    bob.put("notes", b"undone")
+    bob.put("notes", b"undone", if_unchanged=False)
     host.end_epoch()
     hurried(bob).join()
     stage.restore(before)

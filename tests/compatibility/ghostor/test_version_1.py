@@ -74,9 +74,10 @@ def test_a_folder_that_version_1_got_is_still_known_and_loses_nothing(tmp_path):
     assert found >= {b"an edit", b"new", b"inner"}
 
 
-def test_a_state_of_version_2_still_knows_its_copies(tmp_path):
+@pytest.mark.parametrize("version", ["2", "3"])
+def test_a_later_state_still_knows_its_copies(tmp_path, version):
     folder = copy("folder", tmp_path)
-    shutil.copy(SAMPLES.parent / "2/user.db", folder / "alice")
+    shutil.copy(SAMPLES.parent / version / "user.db", folder / "alice")
     (tmp_path / "notes").write_bytes(b"second")
     with closing(sqlite3.connect(folder / "alice/user.db")) as database, database:
         database.execute("UPDATE copies SET place = ?", [bytes(tmp_path / "notes")])
@@ -84,6 +85,7 @@ def test_a_state_of_version_2_still_knows_its_copies(tmp_path):
         alice.put("notes", b"third")
         alice.get("notes", output=tmp_path / "notes")
     assert [path.read_bytes() for path in tmp_path.glob("notes*")] == [b"third"]
+    assert not (folder / "alice/conflicts").exists()
 
 
 def test_stored_calls_get_the_stored_answers(tmp_path):
