@@ -21,6 +21,9 @@ from hushkit.native.kernels.blocks import BLOCK_BYTES
 _WORDS = """none nil undefined unknown unbekannt missing empty blank tbd k.a. n.a n\\a #na
     (blank) (empty) (none) (null) (unknown) <null> [null]"""
 _PLACEHOLDERS = {*map(str.lower, MISSING), *_WORDS.split(), "not available", "not known"}
+# Written just so in a column of names, these are people's.
+_NAMES = {"Blank", "Na", "Nan", "Nil", "Null"}
+_OF_NAMES = re.compile(r"name|nom|apellido|first|last|given|family", re.IGNORECASE)
 _NO_VALUE = re.compile(
     r"[\s!-/:-@\[-`{-~\u2010-\u2027]*|(?=(.*0){6})[-0+()./ :T]+|(9999-12-31|0001-01-01)([ T].*)?"
 )
@@ -106,6 +109,7 @@ class KeyColumn:
         self.name, self._spelling = name, spelling
         self._is_verbatim = folded(name) in map(folded, options.text)
         self._missing = {"", *(options.missing or ())}
+        self._names = _NAMES - self._missing if _OF_NAMES.search(name) else set()
         self._kinds: Counter[str] = Counter()
         self._unused: Counter[str] = Counter()
         self._dates: dict[str, str] = {}
@@ -156,7 +160,7 @@ class KeyColumn:
         text = tidied(cell, Spelling() if self._dates else self._spelling)
         if (
             cell in self._missing
-            or self._is_placeholder(text)
+            or (self._is_placeholder(text) and cell.strip() not in self._names)
             or (self._dates and text not in self._dates and not _PART_OF_A_DATE.fullmatch(text))
         ):
             self._unused[text if len(self._unused) < _SAMPLE else ""] += 1

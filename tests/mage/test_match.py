@@ -180,6 +180,13 @@ def test_dates_match_by_value_beside_placeholders(tmp_path, spelling):
     assert in_process(tmp_path, ours, theirs, reveal=Reveal.COUNT) == [[[200]]] * 2
 
 
+@pytest.mark.parametrize(("column", "shared"), [("Surname", 4), ("email", 1)])
+def test_a_name_that_looks_like_a_placeholder_matches(tmp_path, column, shared):
+    table = [column, "Kim", "Na", "Null", "Blank", "NA", "null", "NaN", "Unknown"]
+    counts = in_process(tmp_path, table, table, on=(column,), reveal=Reveal.COUNT)
+    assert counts == [[[shared]]] * 2
+
+
 def test_a_year_or_a_month_is_a_key_among_dates(tmp_path):
     days = [date(1950, 1, 15) + timedelta(97 * n) for n in range(20)]
     ours, theirs = (["key", "1962", "1975-06", other, *days] for other in ("1980", "1981"))
