@@ -28,6 +28,7 @@ from hushkit.common.net.cluster import Cluster, open_cluster
 from hushkit.mage.runtime.connection import Connection
 from hushkit.mage.runtime.control import safe_to_tell
 from hushkit.mage.runtime.links import Credentials, Link, LostError
+from hushkit.mage.runtime.stalls import HOME, RELAY, Tally, Watch
 from hushkit.mage.runtime.tasks import TaskGroup
 
 _GREETING = struct.Struct("<16sBH")
@@ -94,6 +95,7 @@ class Call(Struct, tag=True):
 
 class Status(Struct, tag=True):
     effort: Effort
+    tally: Tally
     finished: bool = False
 
 
@@ -120,7 +122,7 @@ class Home:
     ) -> Effort:
         """Call `work` in a process for each of `services`, and return once all have finished."""
         membership, hosts = Membership(os.urandom(16), Credentials.fresh()), self._hosts
-        count, statuses = len(services), [Status(Effort())] * len(services)
+        count, statuses = len(services), [Status(Effort(), Tally({}, {}))] * len(services)
         entry = f"from {work.__module__} import {work.__name__} as work"
         addresses = [
             self._cluster.call(hosts[k % len(hosts)], launch, membership, entry)
@@ -138,21 +140,30 @@ class Home:
         # All of them, even if one is lost: a worker that was never called would wait on.
         with ThreadPoolExecutor(count) as pool:
             calls = [pool.submit(call, number) for number in range(count)]
+        links: dict[int, Link] = {}
+        relayed: dict[int, Link] = {}
         for number, address in enumerate(addresses):
-            link = calls[number].result()
+            link = links[number] = calls[number].result()
             sharing = -(-count // len(hosts))
             link.send_message(Assignment(msgspec.msgpack.encode(job), number, addresses, sharing))
             tasks.start(partial(_serve, link, services[number], tasks, statuses, number))
             if peers:
                 near = keep(membership.dial(address, Caller.PEER, number, f"worker {number}"))
                 far = keep(Link(peers[number], "the other party"))
+                relayed[number] = near
                 tasks.start(partial(_relay, near, far))
                 tasks.start(partial(_relay, far, near))
 
         def effort() -> Effort:
             return Effort.total([status.effort for status in statuses])
 
-        tasks.wait_for(lambda: all(s.finished for s in statuses), lambda: show(effort().work_done))
+        def tick() -> None:
+            show(effort().work_done)
+            own = {HOME: Tally.of(links, {}), RELAY: Tally.of(relayed, relayed)}
+            watch.tick(own | {number: status.tally for number, status in enumerate(statuses)})
+
+        watch = Watch(SILENCE_SECONDS)
+        tasks.wait_for(lambda: all(status.finished for status in statuses), tick)
         return effort()
 
 
@@ -215,6 +226,7 @@ class Node:
         self._listener = socket.socket(fileno=listener)
         self._callers: dict[Caller, Link] = {}
         self._workers: dict[int, Link] = {}
+        self._senders: dict[int, Link] = {}
         self._calling = threading.Lock()
         self.tasks = TaskGroup()
         self.effort: Callable[[], Effort] = Effort
@@ -229,7 +241,7 @@ class Node:
             done = self.tasks.start(partial(work, self))
             while (error := self.tasks.failure) is None:
                 finished = done.is_set()
-                home.send_message(Status(self.effort(), finished))
+                home.send_message(Status(self.effort(), self._tally(), finished))
                 with self.tasks.changed:
                     self.tasks.changed.wait_for(
                         lambda was=finished: done.is_set() != was or self.tasks.failure,  # type: ignore[misc]
@@ -240,6 +252,11 @@ class Node:
             # Closing first could reset the connection, and lose that message.
             home.receive(1)
         os._exit(0)
+
+    def _tally(self) -> Tally:
+        ends = {Caller.HOME: HOME, Caller.PEER: RELAY}
+        callers = {ends[caller]: link for caller, link in self._callers.copy().items()}
+        return Tally.of(callers | self._workers, callers | self._senders)
 
     def link_from(self, caller: Caller) -> Link:
         deadline = time.monotonic() + _START_SECONDS
@@ -290,6 +307,10 @@ class Node:
             return
         self.tasks.wait_for(lambda: self.receive)
         assert self.receive
-        with connection, suppress(LostError):
+        self._senders[source] = link
+        try:
             while True:
                 self.receive(source, link.receive_message(bytes))
+        except LostError:
+            # No worker hangs up before the run has ended.
+            raise LostError(f"the link from worker {source} to this one broke") from None

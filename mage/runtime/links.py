@@ -70,6 +70,7 @@ class Link:
         self._drained = False
         self.bytes_moved = [0, 0]
         """Sent and received, beneath TLS."""
+        self.is_waiting = False
         if isinstance(connection, socket.socket) and connection.family != socket.AF_UNIX:
             with suppress(OSError):
                 connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
@@ -122,13 +123,16 @@ class Link:
         self.set_timeout(None)
 
     def _write_socket(self, data: Buffer) -> None:
-        self.socket.sendall(data)
+        # First, since a write to a stalled link never returns.
         self.bytes_moved[0] += len(data)
+        self.socket.sendall(data)
 
     def _read_socket(self, into: memoryview) -> int:
         if self._drained and self.nap_seconds:
             time.sleep(self.nap_seconds)
+        self.is_waiting = True
         count = self.socket.recv_into(into)
+        self.is_waiting = False
         if not count:
             raise self._lost(None)
         self.bytes_moved[1] += count

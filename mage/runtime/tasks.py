@@ -7,7 +7,7 @@ from typing import Self
 
 from hushkit.common.errors import Error
 
-_TICK_SECONDS = 0.2
+TICK_SECONDS = 0.2
 
 
 class CancelledError(Error):
@@ -72,7 +72,7 @@ class TaskGroup:
     def wait_for(self, ready: Callable[[], object], tick: Callable[[], None] | None = None) -> None:
         while True:
             with self.changed:
-                self.changed.wait_for(lambda: self.failure or ready(), _TICK_SECONDS)
+                self.changed.wait_for(lambda: self.failure or ready(), TICK_SECONDS)
                 if ready():
                     return
             self.check()

@@ -16,7 +16,7 @@ HOSTILE = "<script>'&"
 
 def test_progress_rises_and_says_how_long_is_left(monkeypatch, capsys):
     monkeypatch.setattr(progress, "_SECONDS_BETWEEN_LINES", 0)
-    monkeypatch.setattr(tasks, "_TICK_SECONDS", 0.005)
+    monkeypatch.setattr(tasks, "TICK_SECONDS", 0.005)
     plan, inputs = mage.plan(workloads.sort(500), workers=2), make_inputs("sort", 500)
     mage.simulate(plan, inputs)
     assert not capsys.readouterr().err
