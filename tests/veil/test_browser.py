@@ -283,6 +283,7 @@ def test_without_a_password_nothing_is_stored(page, server):
     visitor.navigate(lambda: page.click(page.find("#next")))
     assert page.run("return localStorage.secret") == "quillwort"
     assert visitor.in_shell("return localStorage.length + sessionStorage.length") == 0
+    assert visitor.in_shell("return indexedDB.databases()") == []
     assert visitor.in_shell("return document.querySelector('[type=password]')") is None
 
 

@@ -169,6 +169,27 @@ def test_private_files_stay_at_home(tmp_path):
     assert site._root.entries.keys() == {"/index.html", "/used.js", "/publisher.key.pub"}
 
 
+def test_a_web_servers_programs_are_not_published(tmp_path):
+    secret = {
+        "forms/contact.php": "<?php $smtp_password = 'quillwort';",
+        "Config.PHP.bak": "\ufeff<?\r\n$password = 'quillwort';",
+        "mail.asp": '<html><% password = "quillwort" %>',
+        "cgi-bin/mail.cgi": "#!/usr/bin/perl\n$password = 'quillwort';",
+    }
+    public = {"mirrored.php": "<?xml version='1.0'?><p>Output", "lesson.php.txt": "<?php echo 1;"}
+    site = build(tmp_path, secret | public)
+    assert site._root.entries.keys() == {f"/{name}" for name in (*public, "index.html")}
+    assert {finding.file for finding in site.findings if finding.kind == "skipped"} == {*secret}
+
+
+def test_an_exit_link_is_spelled_as_browsers_do_or_refused(tmp_path):
+    site = build(tmp_path, {}, exit_links=[" HTTPS://Weather.example/Today", "about:blank"])
+    assert site._root.options.exit_links == ["https://weather.example/Today", "about:blank"]
+    for link in ("weather.example", "www.weather.example/a:b", ""):
+        with pytest.raises(hushkit.UsageError, match="is not a URL"):
+            build(tmp_path, {}, exit_links=[link])
+
+
 def test_a_private_key_is_found_anywhere_in_a_file(tmp_path):
     def pem(label, headers=""):
         return f"-----BEGIN {label}-----\n{headers}{'MIIE' * 16}\n-----END {label}-----\n"

@@ -41,6 +41,10 @@ SITE = {
     "next.html": "<!doctype html><title>Next</title><a id=last href=last.html>last</a>",
     "last.html": """<!doctype html><title>Last</title><body style="margin: 0">
         <div style="height: 3000px"></div><a href=index.html style="display: block">home</a>""",
+    "files.html": """<!doctype html><a id=linked href="Plan für 2026.odt">a</a>
+        <a id=saved href="Plan für 2026.odt" download>b</a> <a id=odd href="100%.odt">c</a>""",
+    "Plan für 2026.odt": "plan",
+    "100%.odt": "all",
     "asking.html": "<!doctype html><script>document.title = prompt('Who?')</script>",
 }
 
@@ -298,6 +302,35 @@ def test_back_keeps_what_was_typed_and_closes_a_dialog(page, server):
     wait_until(lambda: title_of(visitor) == "Home")
     until(page, "text.value === 'typed' && secret.value === ''")
     assert not visitor.in_shell("return dialog.open")
+
+
+def test_a_new_entry_after_back_shortens_the_history(page, server):
+    visitor = visit(page, server.url, NAME)
+
+    def check():
+        seen = page.run("history.pushState(0, ''); return history.length")
+        wait_until(lambda: visitor.in_shell("return history.length") == seen, 10)
+        visitor.enter_page()
+
+    page.run("for (const n of [1, 2, 3]) history.pushState(n, ''); history.go(-2)")
+    until(page, "history.state === 1")
+    check()
+    check()
+    visitor.navigate(lambda: page.click(page.find("#next")))
+    visitor.navigate(lambda: visitor.in_shell("history.go(-2)"))
+    check()
+    page.run("for (let n = 0; n < 55; n++) history.pushState(n, '')")
+    check()
+
+
+def test_a_file_is_offered_under_its_own_name(page, server):
+    visitor = visit(page, server.url, f"{NAME}/files.html")
+    plan = "Plan für 2026.odt"
+    for link, name in {"#linked": plan, "#saved": plan, "#odd": "100%.odt"}.items():
+        page.click(page.find(link))
+        assert name in dialog(visitor)
+        choose(visitor, "Close")
+        visitor.enter_page()
 
 
 def test_the_bar_makes_room_for_a_last_link(page, server):

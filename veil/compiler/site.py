@@ -34,6 +34,7 @@ from hushkit.veil.formats.root import (
     Entry,
     Options,
     Root,
+    checked_exit_link,
     checked_name,
     find,
     object_hash,
@@ -82,6 +83,7 @@ def compile_site(
     """Compile a folder, or a crawl of a URL. Only hosts in `include` are asked for more."""
     if description is not None and len(description) > MAX_DESCRIPTION:
         raise UsageError(f"the description is longer than {MAX_DESCRIPTION} characters")
+    exits = [checked_exit_link(link) for link in _listed(exit_links)]
     intake = Intake(source, checked_name(name), _listed(include))
     intake.takes_forms = inbox
     compiler = _Compiler(intake)
@@ -97,7 +99,7 @@ def compile_site(
     for pattern in _listed(no_mutate):
         for key, entry in compiler.entries.items():
             entry.mutate &= not fnmatchcase(key.lstrip("/"), pattern.lstrip("/"))
-    options = Options(cache, downloads, description, intake.aliases, _listed(exit_links))
+    options = Options(cache, downloads, description, intake.aliases, exits)
     options.databases = compiler.names_databases
     options.quirks = compiler.has_old_pages
     options.inbox = "" if inbox else None

@@ -29,6 +29,9 @@ _KEY_MARKER = re.compile(rb"-----BEGIN [A-Z0-9 ]{0,40}PRIVATE KEY[A-Z ]{0,10}-*"
 _PRIVATE_KEY = re.compile(
     _KEY_MARKER.pattern + rb"(?:\s|\\[rn]|[\w-]{1,40}: [^\n]{0,200}\n){0,40}+[A-Za-z0-9+/]{16}"
 )
+# A host would run these and never show them, so they may hold passwords. A mirror has their output.
+_PROGRAM_NAME = re.compile(r"\.(php\d?|phtml|aspx?|jsp|cgi)(~|\.bak|\.old|\.orig)?$", re.IGNORECASE)
+_PROGRAM_CODE = re.compile(rb"<\?(php|=|\s)|<%|\A#!", re.IGNORECASE)
 _TOO_LARGE = "larger than 128 MiB"
 
 # Python's own table, not the machine's: the same folder must compile alike everywhere.
@@ -122,6 +125,8 @@ class Folder:
         may_quote = kind in (HTML, CSS, SCRIPT)
         if _KEY_MARKER.match(content) or (not may_quote and _PRIVATE_KEY.search(content)):
             raise UnavailableError("it holds a private key")
+        if _PROGRAM_NAME.search(key) and _PROGRAM_CODE.search(content):
+            raise UnavailableError("it is a program for a web server, whose source is not public")
         return File(content, kind)
 
 

@@ -140,6 +140,17 @@ def checked_name(name: str) -> str:
     return spelled
 
 
+def checked_exit_link(link: str) -> str:
+    """The start of a URL as browsers spell it. Any other would never match, and nobody be told."""
+    parts = re.fullmatch(r"([a-z]+:(?://[^/?#]*)?)(.*)", link.strip(), re.IGNORECASE)
+    if parts is None:
+        raise UsageError(
+            f"the exit link {link!r} is not a URL",
+            hint="Write it as the site's link does: https://weather.example/.",
+        )
+    return parts[1].lower() + parts[2]
+
+
 def origin_of(url: str) -> str:
     parts = urlsplit(url)
     default_port = {"http": ":80", "https": ":443"}.get(parts.scheme, "")

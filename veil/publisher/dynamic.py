@@ -24,6 +24,7 @@ from hushkit.veil.formats.root import (
     Options,
     Root,
     Upstream,
+    checked_exit_link,
     checked_name,
 )
 from hushkit.veil.forwarding.admission import Load
@@ -75,6 +76,7 @@ class DynamicSite:
         self.origins = Origins(name, aliases, [origin, *map(_included, plan.include)])
         self.remote: RemoteHost | None = None
         self._plan = plan
+        self._exits = [checked_exit_link(link) for link in plan.exit_links]
         self._key = X25519PrivateKey.generate()
 
     def site(self, service: str | None = None) -> Site:
@@ -84,7 +86,7 @@ class DynamicSite:
         if plan.mode != "remote":
             options.downloads = plan.downloads
             options.aliases = self.origins.aliases
-            options.exit_links = list(plan.exit_links)
+            options.exit_links = self._exits
         upstream = Upstream(self.origins.allowed, list(plan.no_mutate))
         if service is not None:
             options.live = Live(plan.mode, self._key.public_key().public_bytes_raw().hex())
@@ -128,7 +130,6 @@ class DynamicSite:
         from hushkit.veil.publisher.remote.visit import Rules
 
         plan = self._plan
-        exits = list(plan.exit_links)
-        rules = Rules(self.origins, exits, plan.idle_seconds, Bookmarks(), plan.tls_ca)
+        rules = Rules(self.origins, self._exits, plan.idle_seconds, Bookmarks(), plan.tls_ca)
         self.remote = RemoteHost(self._key, rules, plan.max_visitors, plan.warm)
         return self.remote.app

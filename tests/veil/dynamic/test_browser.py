@@ -166,6 +166,23 @@ def test_what_a_visitor_sends_arrives_once_and_the_apps_own_guards_hold(server, 
         assert browser.run("return ran") == ["own"]
 
 
+def test_a_form_is_posted_however_its_action_is_spelled(server, browser):
+    app, seen = Flask("actions"), []
+    actions = ["?", "?#sent", "#sent", "?a=?"]
+    form = "<form method=post action='{1}'><button id=b{0} name=n value={0}>Send</button></form>"
+
+    @app.route("/", methods=["GET", "POST"])
+    def answer():
+        seen.append(request.form.get("n"))
+        return "<!doctype html>" + "".join(form.format(*each) for each in enumerate(actions))
+
+    with running(app) as url, service("gateway", url, server, TIPS, server.origins[TIPS]):
+        visitor = visit(browser, server.url, TIPS)
+        for number in range(len(actions)):
+            press(visitor, f"#b{number}")
+    assert seen == [None, "0", "1", "2", "3"]
+
+
 def enter_address(visitor, address):
     """Through the menu, so that the session goes on."""
     browser = visitor.browser

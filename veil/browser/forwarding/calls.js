@@ -21,6 +21,12 @@ const FAILURES = {
   503: "The site is very busy. Please try again in a moment.",
 };
 
+/** As the tab asks for it: without a hash, or the `?` of an empty query. @param {string} url */
+function requested(url) {
+  const { origin, pathname, search } = new URL(url);
+  return origin + pathname + search;
+}
+
 /**
  * The layout and the sizes of `VisitorKeys.seal`.
  * @param {object} header
@@ -72,7 +78,7 @@ export class Calls {
     const { url, target, method, form, from } = destination;
     if (!this.#vault || new URL(url).origin !== `https://${this.site}`) return destination;
     this.#referrer = from ?? "";
-    this.#submission = method && form ? { ...form, method, url: url.split("#")[0] } : null;
+    this.#submission = method && form ? { ...form, method, url: requested(url) } : null;
     return this.#submission ? { url, target } : destination;
   }
 
@@ -84,7 +90,7 @@ export class Calls {
   async loadPage(url, fromOutside = false) {
     const [submission, referrer] = [this.#submission, this.#referrer];
     this.#submission = null;
-    const form = submission?.url === url.split("#")[0] ? submission : null;
+    const form = submission?.url === requested(url) ? submission : null;
     const headers = [["accept", ACCEPT_PAGE], ...(form?.headers ?? [])];
     const call = { kind: "page", urls: [url], method: form?.method, headers, referrer };
     const { resources, head } = await this.#call(call, form?.body, fromOutside);

@@ -94,9 +94,8 @@ async function follow(link, reference) {
     const content = await (await nativeFetch(reference)).arrayBuffer();
     context.channel.tell("download", { name: download || "download", content });
   } else if (download !== null && url.origin === context.url.origin) {
-    const name = download || url.pathname.split("/").pop();
     const file = await loadExact(url);
-    if (file) context.channel.tell("download", { name, content: file.bytes });
+    if (file) context.channel.tell("download", { name: download, url: url.href, content: file.bytes });
     else navigate(url);
   } else {
     go(url, getReal(link, "target"));

@@ -5,10 +5,13 @@ import { indirectEval } from "./late-code.js";
 
 export const URL_PARTS = ["protocol", "host", "hostname", "port", "pathname", "search", "hash"];
 const TARGET = "data-veil-target";
+// What Chromium and Firefox keep of a tab's history.
+const MOST_ENTRIES = 50;
 
 /** @type {unknown} */
 let state = null;
 let length = 1;
+let ahead = 0;
 
 /** @returns {[number, number]} */
 export const scrollPosition = () => [scrollX, scrollY];
@@ -21,7 +24,7 @@ export const scrollPosition = () => [scrollX, scrollY];
 function record(url, newState, replace) {
   state = structuredClone(newState ?? null);
   context.url = url;
-  if (!replace) length++;
+  if (!replace) [length, ahead] = [Math.min(length - ahead + 1, MOST_ENTRIES), 0];
   context.channel.tell("record", { place: { url: url.href, state }, replace, from: scrollPosition() });
 }
 
@@ -105,6 +108,7 @@ export function traverse(place) {
   const [oldURL, from] = [context.url.href, scrollPosition()];
   context.url = new URL(place.url);
   state = place.state ?? null;
+  ahead = place.ahead ?? 0;
   showFragment(place.scroll);
   announce(oldURL);
   return from;
@@ -184,6 +188,7 @@ export function restartInnerFrame() {
 export function installLocation(start) {
   state = start.state ?? null;
   length = start.historyLength;
+  ahead = start.ahead ?? 0;
   /** @type {(replace: boolean) => (state: unknown, title: unknown, reference?: unknown) => void} */
   const change = (replace) => (newState, _title, reference) => {
     const url = reference == null ? context.url : resolve(reference);

@@ -61,6 +61,8 @@ interface Place {
   scroll?: [number, number];
   /** What the visitor had entered, by each control's description. */
   fields?: Map<string, unknown>;
+  /** How many entries come after it, all of which a new one takes the place of. */
+  ahead?: number;
 }
 
 /** A page's question or request, and what came of it. */

@@ -30,7 +30,14 @@ const SHOWN_TYPES = /^(text\/(html|plain|markdown)|application\/(json|x-veil-pla
 export const canShow = (resource) => SHOWN_TYPES.test(resource.type);
 
 /** @param {string} url */
-export const fileName = (url) => new URL(url).pathname.split("/").pop() || "download";
+export function fileName(url) {
+  const name = new URL(url).pathname.split("/").pop() || "download";
+  try {
+    return decodeURIComponent(name);
+  } catch {
+    return name;
+  }
+}
 
 export class Bridge {
   /** @type {Map<number, Bridge>} */
@@ -77,7 +84,7 @@ export class Bridge {
       record: ({ place, replace, from }) => parent || host.record(place, replace, from),
       go: (delta) => history.go(Number(delta)),
       frame: (request) => this.#openFrame(request),
-      download: ({ name, content }) => askToSave(String(name), content, !!loader.options.downloads),
+      download: ({ name, url, content }) => askToSave(String(name || fileName(url)), content, !!loader.options.downloads),
       blocked: noteBlocked,
       loaded: () => (parent ? parent.bridge.channel.tell("frameLoaded", parent.id) : host.loaded()),
       post: (letter) => this.#scope === loader.site && host.post(letter),

@@ -31,6 +31,7 @@ export class Tab {
   #firstNumber = crypto.getRandomValues(new Uint32Array(1))[0];
   /** That of the entry which is shown. */
   #number = 0;
+  #lastNumber = 0;
   /** @type {Resource[]} */
   #shown = [];
   /** @type {Entry | null} */
@@ -112,7 +113,7 @@ export class Tab {
       : new Bridge(port1, this.#host(), loader);
     this.#bridge = bridge;
     this.#view.show(loader.isRemote ? null : port2);
-    await bridge.start({ url, state, scroll, fields, answers }, resources);
+    await bridge.start({ url, state, scroll, fields, answers, ahead: this.#lastNumber - this.#number }, resources);
   }
 
   /**
@@ -137,7 +138,7 @@ export class Tab {
    */
   #enter(entry, how) {
     const isOurs = this.#entries.has(history.state);
-    if (how === "push" || !isOurs) history.pushState((isOurs ? history.state : this.#firstNumber) + 1, "");
+    if (how === "push" || !isOurs) history.pushState((this.#lastNumber = (isOurs ? history.state : this.#firstNumber) + 1), "");
     this.#current = entry;
     this.#entries.set((this.#number = history.state), entry);
   }
@@ -233,7 +234,7 @@ export class Tab {
       this.#attempts++;
       this.#enter(to, null);
       this.#view.resume();
-      const place = { url: to.url, state: to.state, scroll: to.scroll };
+      const place = { url: to.url, state: to.state, scroll: to.scroll, ahead: this.#lastNumber - this.#number };
       from.scroll = await this.#bridge.channel.call("traverse", place);
     } else {
       this.#follow(new URL(to.url), to);
