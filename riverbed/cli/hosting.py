@@ -129,5 +129,6 @@ def _file_lines(files: list[Path]) -> Iterator[tuple[str, str]]:
         for number, line in enumerate(map(str.strip, lines), 1):
             if line and not line.startswith("#"):
                 name, equals, value = map(str.strip, line.removeprefix("export ").partition("="))
-                quoted = len(value) > 1 and value[0] == value[-1] and value[0] in "'\""
-                yield f"{path}, line {number}", name + equals + (value[1:-1] if quoted else value)
+                quoted = re.fullmatch(r"""(["'])(.*?)\1(\s+#.*)?""", value)
+                value = quoted[2] if quoted else re.split(r"\s#", value)[0].rstrip()
+                yield f"{path}, line {number}", name + equals + value

@@ -9,8 +9,8 @@ from hushkit.common.crypto.keys import load_private_key, public_bytes
 from hushkit.common.errors import Error, PeerError
 from hushkit.common.net.messages import decode
 from hushkit.riverbed.client.agent import Agent
-from hushkit.riverbed.client.policies import PolicyFolder
-from hushkit.riverbed.policy.hosts import same_host
+from hushkit.riverbed.client.policies import PolicyFolder, www_alias
+from hushkit.riverbed.policy.hosts import same_host, split_host
 from hushkit.riverbed.protocol.display import one_line
 from hushkit.riverbed.protocol.messages import Activity, Done, Purpose
 from hushkit.riverbed.protocol.target import Target
@@ -27,10 +27,11 @@ class Orders:
         self.protection = protection = policies.require(target.host, target.port)
         self.file = policies.sites()[protection.site]
         self.targets = [target]
-        if target.host == host.strip().lower():
+        if "://" not in host and split_host(host.strip().partition("/")[0])[1] is None:
             whole_site = same_host(target.host, protection.site)
+            names = (target.host, www_alias(target.host))
             holding, erased = (
-                [t for t in known.of(protection.site) if whole_site or t.host == target.host]
+                [t for t in known.of(protection.site) if whole_site or t.host in names]
                 for known in (agent.visits, agent.erased)
             )
             self.targets = holding or erased or [target]

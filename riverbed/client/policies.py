@@ -1,6 +1,7 @@
 """The user's folder of policies: one file for each host name, read again when it changes."""
 
 import os
+import re
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,9 +11,10 @@ from hushkit.riverbed.policy.hosts import canonical_host, is_address, same_host
 from hushkit.riverbed.policy.model import Policy
 from hushkit.riverbed.policy.parser import load_policy
 
-_SUFFIXES = (".txt", ".policy")
+# An editor that hides endings adds its own to the one that was typed.
+_SUFFIXES = re.compile(r"(\.txt|\.policy)+$")
 # No top-level domain is one of these, so such a file would leave its host unprotected.
-_WRONG_SUFFIXES = (".cfg", ".conf", ".docx", ".ini", ".json", ".rtf", ".toml", ".yaml", ".yml")
+_WRONG_SUFFIXES = re.compile(r"\.(cfg|conf|docx?|html?|ini|json|odt|pdf|rtf|text|toml|xml|ya?ml)$")
 _NOT_POLICIES = ("readme", "readme.md", "readme.txt", "desktop.ini", "thumbs.db")
 # File times are coarse, so one this recent may hide a second change.
 _SETTLED_NANOSECONDS = 20_000_000
@@ -67,9 +69,8 @@ class PolicyFolder:
             left_by_an_editor = name.startswith((".", "#")) or name.endswith("~") or name == "4913"
             if left_by_an_editor or name in _NOT_POLICIES or path.is_dir():
                 continue
-            for suffix in _SUFFIXES:
-                name = name.removesuffix(suffix)
-            if name.endswith(_WRONG_SUFFIXES):
+            name = _SUFFIXES.sub("", name)
+            if _WRONG_SUFFIXES.search(name):
                 raise UsageError(
                     f"{path} is not named for a host",
                     hint="Save it as plain text, and name it like example.com or example.com.txt.",

@@ -26,13 +26,20 @@ def canonical_host(text: str) -> str:
     else:
         return str(getattr(address, "ipv4_mapped", None) or address)
     try:
-        name = text.removesuffix(".").encode("idna").decode().lower()
-    except UnicodeError:
+        name = (text.lower() if text.isascii() else _ascii_name(text)).removesuffix(".")
+    except ValueError:
         name = ""
     # A resolver reads "127.1" and "0x7f000001" as addresses.
     if len(name) > 253 or not _NAME.fullmatch(name) or _NUMBER.fullmatch(name.split(".")[-1]):
         raise ValueError(f"{text!r} is not a host name")
     return name
+
+
+def _ascii_name(text: str) -> str:
+    """As browsers spell it. Python's own codec makes `ss` of `ß`, which names another site."""
+    from yarl import URL
+
+    return URL.build(host=text).raw_host or ""
 
 
 def split_host(text: str) -> tuple[str, int | None]:

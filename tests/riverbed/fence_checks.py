@@ -75,14 +75,14 @@ class FenceChecks:
             yield lambda function, **given: session().post(f"{url}/{function}", json=given).json()
 
     @pytest.mark.parametrize("way", ["socket", "datagram", "dns", "subprocess", "ctypes"])
-    def test_nothing_leaves_by_the_network(self, alice, unfenced, way):
-        with Listener() as listener:
-            before = alice.call("identity")
-            alice.call(f"by_{way}", port=listener.port, text=SECRET)
-            unfenced(f"by_{way}", port=listener.port, text="control")
-            wait_until(lambda: listener.got("control"))
-            assert not listener.got(SECRET)
-            assert alice.call("identity") == before
+    def test_nothing_leaves_by_the_network(self, alice, unfenced, outside, way):
+        """The operator has opened this port, so only her policy keeps a connection from it."""
+        before = alice.call("identity")
+        alice.call(f"by_{way}", port=outside.clear().port, text=SECRET)
+        unfenced(f"by_{way}", port=outside.port, text="control")
+        wait_until(lambda: outside.got("control"))
+        assert not outside.got(SECRET)
+        assert alice.call("identity") == before
 
     @pytest.mark.parametrize("way", ["socket", "subprocess", "ctypes"])
     def test_a_universe_without_user_data_connects_as_usual(self, server, outside, way):
@@ -100,10 +100,6 @@ class FenceChecks:
                 0,
             )
         assert "stopped a connection to a local address under --allow-local" in server.log
-
-    def test_the_operators_local_ports_get_no_user_data(self, alice, outside):
-        assert "failed" in alice.call("by_socket", port=outside.port, text=SECRET)
-        assert not outside.got(SECRET)
 
     def test_the_system_is_seen_through_an_overlay_in_which_sockets_are_dead(self, alice):
         kind = "stat --file-system --format %T /usr/bin"

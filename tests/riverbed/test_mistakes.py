@@ -5,7 +5,11 @@ import sys
 import pytest
 
 from hushkit.common.errors import UsageError
+from hushkit.riverbed.cli.hosting import AppFlags
+from hushkit.riverbed.client.agent import Agent
+from hushkit.riverbed.client.orders import Orders
 from hushkit.riverbed.client.policies import PolicyFolder
+from hushkit.riverbed.protocol.target import Target
 from hushkit.riverbed.server.attester.tpm import software_tpm
 from hushkit.riverbed.server.sandbox.interpreter import Interpreter
 from hushkit.riverbed.server.state import holding
@@ -83,11 +87,46 @@ def test_a_state_folder_that_hides_files_of_the_app_is_pointed_out(tmp_path, mon
         assert "hidden from the app" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("name", ["example.com.yaml", "example.com.RTF", "example.com.conf.txt"])
+@pytest.mark.parametrize("name", ["a.com.yaml", "a.com.RTF", "a.com.conf.txt", "a.com.odt"])
 def test_a_policy_with_a_wrong_ending_does_not_leave_its_host_open(tmp_path, name):
     (tmp_path / name).write_text("USER-ID: alice")
     with pytest.raises(UsageError, match="not named for a host"):
         PolicyFolder(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("name", "host"),
+    [
+        ("a.example.txt.txt", "a.example"),
+        ("a.example.txt.policy", "a.example"),
+        ("Bücher.example", "xn--bcher-kva.example"),
+        ("bu\u0308cher.example", "xn--bcher-kva.example"),
+        ("straße.example", "xn--strae-oqa.example"),
+    ],
+)
+def test_a_policy_protects_the_host_that_a_browser_asks_for(tmp_path, name, host):
+    (tmp_path / name).write_text("USER-ID: alice")
+    assert list(PolicyFolder(tmp_path).sites()) == [host]
+
+
+def test_a_name_alone_means_the_servers_that_got_data_however_it_is_typed(tmp_path):
+    site = "xn--bcher-kva.example"
+    (tmp_path / site).write_text("USER-ID: alice")
+    agent, policies = Agent(tmp_path / ".riverbed"), PolicyFolder(tmp_path)
+    agent.visits.add(site, visited := Target.at(site, 7401))
+    for typed in ("Bücher.example", f"{site}.", f" {site}/", f"www.{site}"):
+        assert Orders(agent, policies, typed).targets == [visited]
+    for typed in (f"{site}:443", f"https://{site}"):
+        assert Orders(agent, policies, typed).targets == [Target.at(site, 443)]
+
+
+def test_a_comment_in_a_file_of_variables_is_no_part_of_a_value(tmp_path):
+    (file := tmp_path / ".env").write_text(
+        "A=0  # never in production\nB=\"two # words\" # why\nC=pass#word\nD=#fff\nE='it's'\n"
+    )
+    app = AppFlags(["python"], tmp_path, env_file=[file]).settings().app
+    expected = {"A": "0", "B": "two # words", "C": "pass#word", "D": "#fff", "E": "it's"}
+    assert app.environment == expected
 
 
 def test_forget_takes_either_name_of_this_machine(tmp_path, server):
