@@ -2,6 +2,7 @@
 
 from datetime import date
 
+from hushkit.common.errors import UsageError
 from hushkit.common.tables.sql import literal, matches
 
 ISO_DATE = r"\d{4}-\d\d-\d\d"
@@ -20,16 +21,19 @@ _DAY = r"\d\d?(st|nd|rd|th|\.)?"
 def _spellings(order: str) -> dict[str, list[str]]:
     """Each pattern's formats, once its separators have become single spaces."""
     numeric = "%d %m" if order == "dmy" else "%m %d"
-    return {
-        r"\d{4}[-/.]\d\d?[-/.]\d\d?": ["%Y %m %d"],
+    year_first = {r"\d\d[-/.]\d\d?[-/.]\d\d?": ["%y %m %d"]}
+    year_last = {
         r"\d\d?[-/]\d\d?[-/]\d{4}": [f"{numeric} %Y"],
         r"\d\d?/\d\d?/\d\d|\d\d-\d\d-\d\d": [f"{numeric} %y"],
         # No locale puts the month first between full stops.
+        r"\d\d\.\d\d\.\d\d": ["%d %m %y"],
+    }
+    return (year_first if order == "ymd" else year_last) | {
+        r"\d{4}[-/.]\d\d?[-/.]\d\d?": ["%Y %m %d"],
         r"\d\d?\. ?\d\d?\. ?\d{4}": ["%d %m %Y"],
         rf"{_DAY}[- ]{_MONTH},?[- ]\d{{4}}": ["%d %b %Y", "%d %B %Y"],
         rf"{_DAY}[- ]{_MONTH}[- ]\d\d": ["%d %b %y", "%d %B %y"],
         rf"{_MONTH} {_DAY},? \d{{4}}": ["%b %d %Y", "%B %d %Y"],
-        r"\d\d\.\d\d\.\d\d": ["%d %m %y"],
     }
 
 
@@ -64,3 +68,22 @@ def in_the_past(value: str, reading: str) -> str:
     """SQL that takes a year of two digits, if it is still to come, for the century before."""
     is_ahead = f"{matches(value, SHORT_YEAR)} AND year({reading}) > {date.today().year}"
     return f"({reading} - to_years(100 * ({is_ahead})::INT))"
+
+
+def suggest_year_first(value: str, order: str) -> str:
+    """An aggregate: whether dates such as 24-01-15 lie far closer together if the year is first.
+
+    Most dates of two-digit years could be read so, and to ask about them all would refuse too much.
+    """
+    first, last = as_date(value, "ymd"), as_date(value, order)
+    return (
+        f"bool_and({first} NOTNULL) AND max(year({first})) <= {date.today().year + 1} "
+        f"AND 4 * (max({first}) - min({first})) < max({last}) - min({last})"
+    )
+
+
+def unclear_year(example: str, column: str) -> UsageError:
+    return UsageError(
+        f"{example!r} in column {column!r} is ambiguous: is the year first or last?",
+        hint="Pass --read with date_order=ymd, date_order=dmy or date_order=mdy.",
+    )

@@ -247,9 +247,17 @@ class _Inspector:
         if column.readings:
             column.fit = self._fit(column, "date_order")
             if self._any(matches(_CELL, dates.SHORT_YEAR)):
+                self._refuse_year_first(column)
                 years = "the last hundred years" if is_birth else "1969 to 2068"
                 self.warn(f"two-digit years in {column.name!r} were read as {years}")
         return bool(column.readings)
+
+    def _refuse_year_first(self, column: _Column) -> None:
+        if not self.options.date_order:
+            suggested = dates.suggest_year_first(_CELL, next(iter(column.readings)))
+            is_likely, example = self._aggregate(f"{suggested}, min({_CELL})")
+            if is_likely:
+                raise dates.unclear_year(example, column.name)
 
     def _fit(self, column: _Column, option: Any) -> Fit:
         fit = Fit(column.name, option, list(column.readings))

@@ -35,7 +35,7 @@ class ReadOptions(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fiel
     footer_rows: _Count | None = None
     sheet: str | None = None
     decimal: Literal[".", ","] | None = None
-    date_order: Literal["dmy", "mdy"] | None = None
+    date_order: Literal["dmy", "mdy", "ymd"] | None = None
     missing: tuple[str, ...] | None = None
     text: tuple[str, ...] = ()
     type: tuple[tuple[str, ColumnType], ...] = ()
@@ -64,7 +64,7 @@ class ReadOptions(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fiel
             raise UsageError(
                 f"bad option for reading a table: {error}",
                 hint=f"The options are {', '.join(cls.__struct_fields__)}; decimal is . or , "
-                "and date_order is dmy or mdy. A type is COLUMN:TYPE, with text, integer, "
+                "and date_order is dmy, mdy or ymd. A type is COLUMN:TYPE, with text, integer, "
                 "decimal, double, boolean, date or timestamp.",
             ) from None
         if options.quote and options.quote == options.separator:

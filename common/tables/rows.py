@@ -22,6 +22,8 @@ from hushkit.common.tables.layout import (
 from hushkit.common.tables.options import ReadOptions
 
 TOTAL_LABEL = re.compile(r"((grand |sub)?totals?|sum|summe|gesamt):?", re.IGNORECASE)
+FOOTER_ROWS = 20
+"""How far from the end a total is looked for."""
 
 
 @dataclass
@@ -72,11 +74,16 @@ class Sheet:
 
     def rows(self) -> Iterator[list[str]]:
         """As wide as the header, without blank rows, repeated headers or the footer."""
-        last: list[str] = []
-        for last in self._body():
-            yield last
-        if self._footer_rows is None and len(last) > 1:
-            self._refuse_total(last)
+        last = deque[list[str]](maxlen=FOOTER_ROWS)
+        for row in self._body():
+            last.append(row)
+            yield row
+        if self._footer_rows is None and len(self.header.cells) > 1:
+            for count, row in enumerate(reversed(last), 1):
+                self._refuse_total(row, count)
+                # A row with one cell may be a footnote.
+                if sum(map(bool, row)) > 1:
+                    break
 
     def _body(self) -> Iterator[list[str]]:
         header, width = self.header, len(self.header.cells)
@@ -119,12 +126,13 @@ class Sheet:
                 break
         return blank
 
-    def _refuse_total(self, last: list[str]) -> None:
-        for at, label in enumerate(last):
+    def _refuse_total(self, cells: list[str], from_the_end: int) -> None:
+        for at, label in enumerate(cells):
             if TOTAL_LABEL.fullmatch(label) and sum(row[at] == label for row in self._body()) == 1:
                 raise UsageError(
-                    f"its last row, {label!r}, looks like a total that would count twice",
-                    hint="Pass --read footer_rows=1 to drop it, or footer_rows=0 to keep it.",
+                    f"the row {label!r} at its end looks like a total that would count twice",
+                    hint=f"Pass --read footer_rows={from_the_end} to drop it, or footer_rows=0 to "
+                    "keep it.",
                 )
 
 

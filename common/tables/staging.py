@@ -13,7 +13,14 @@ from hushkit.common.errors import UsageError
 from hushkit.common.tables.delimited import MAX_ROW_BYTES, Delimited
 from hushkit.common.tables.layout import check_width, column_names, folded
 from hushkit.common.tables.options import ReadOptions
-from hushkit.common.tables.rows import TOTAL_LABEL, Sheet, Traits, delimited_sheet, workbook_sheet
+from hushkit.common.tables.rows import (
+    FOOTER_ROWS,
+    TOTAL_LABEL,
+    Sheet,
+    Traits,
+    delimited_sheet,
+    workbook_sheet,
+)
 from hushkit.common.tables.sources import Format
 from hushkit.common.tables.sql import file_literal, identifier, literal
 
@@ -106,8 +113,9 @@ class Stager:
             odd = self.connection.execute(
                 f"FROM {table} WHERE {untidy} OR ({repeated}) LIMIT 1"
             ).fetchone()
-            last = self.connection.execute(f"FROM {table} ORDER BY rowid DESC LIMIT 1").fetchone()
-            if not odd and not any(TOTAL_LABEL.fullmatch(cell or "") for cell in last or ()):
+            end = f"FROM {table} ORDER BY rowid DESC LIMIT {FOOTER_ROWS}"
+            last = (cell for row in self.connection.execute(end).fetchall() for cell in row)
+            if not odd and not any(TOTAL_LABEL.fullmatch(cell or "") for cell in last):
                 return True
         self.connection.execute(f"DROP TABLE IF EXISTS {table}")
         return False

@@ -5,18 +5,23 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from enum import StrEnum
 from itertools import chain, islice
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
 from hushkit.common.cells import MISSING
 from hushkit.common.errors import UsageError
 from hushkit.common.tables import ReadOptions
-from hushkit.common.tables.dates import SHORT_YEAR, as_timestamp
+from hushkit.common.tables.dates import SHORT_YEAR, as_timestamp, suggest_year_first, unclear_year
 from hushkit.common.tables.layout import folded
 from hushkit.mage.files.input_tables import Cells
 from hushkit.native.kernels.blocks import BLOCK_BYTES
+
+if TYPE_CHECKING:
+    import duckdb
 
 _WORDS = """none nil undefined unknown unbekannt missing empty blank tbd k.a. n.a n\\a #na
     (blank) (empty) (none) (null) (unknown) <null> [null]"""
@@ -46,6 +51,7 @@ _MAY_BE_A_DATE = re.compile(r"\W*\w+\W+\w+\W+(\w+\W+)?\d{2,4}(\W|T|$)")
 # A year, or a year and a month, is a key among dates. Any other stray there is a placeholder.
 _PART_OF_A_DATE = re.compile(r"(\d\d?[-./])?(1[89]|20)\d\d([-./]\d\d?)?")
 _SHORT_YEAR = re.compile(SHORT_YEAR)
+_ORDERS = ("dmy", "mdy")
 _SAMPLE = 2000
 _CENTURY_DIGITS = 2
 
@@ -130,18 +136,23 @@ class KeyColumn:
         texts = (tidied(cell, Spelling()) for cell in column)
         return (text for text in texts if not self._is_placeholder(text))
 
-    def _sample_dates(self, table: Cells, name: str) -> dict[str, dict[str, str]]:
+    def _sample_dates(
+        self, table: Cells, name: str, orders: Sequence[str] = _ORDERS
+    ) -> dict[str, dict[str, str]]:
         sample = list(islice(self._values(table, name), _SAMPLE))
         likely = list(filter(_MAY_BE_A_DATE.match, sample))
-        readings = _readings(set(likely)) if likely else {}
+        readings = _readings(set(likely), orders) if likely else {}
         counts = (sum(text in each for text in likely) for each in readings.values())
         return readings if 2 * max(counts, default=0) >= max(1, len(sample)) else {}
 
     def _read_dates(self, table: Cells, order: str | None) -> dict[str, str]:
-        if not self._sample_dates(table, self.name):
+        possible = [order] if order == "ymd" else _ORDERS
+        if not self._sample_dates(table, self.name, possible):
             return {}
-        readings = _readings(set(self._values(table, self.name)))
+        readings = _readings(set(self._values(table, self.name)), possible)
         orders = [order] if order else _fitting(readings)
+        if orders and not order:
+            _refuse_year_first(set(readings[orders[0]]), orders[0], self.name)
         if len(orders) == 2 and readings["dmy"] != readings["mdy"]:
             others = (_fitting(self._sample_dates(table, name)) for name in table.names)
             orders = list({each[0] for each in others if len(each) == 1})
@@ -196,12 +207,26 @@ def _fitting(readings: dict[str, dict[str, str]]) -> list[str]:
     return [order for order, read in readings.items() if len(read) == len(every)]
 
 
-def _readings(texts: set[str]) -> dict[str, dict[str, str]]:
+@contextmanager
+def _as_cells(texts: set[str]) -> Iterator["duckdb.DuckDBPyConnection"]:
     import duckdb
 
     with duckdb.connect(config={"threads": 1}) as database:
         lines = "SELECT unnest(string_split($1, chr(10))) AS text"
         database.execute(f"CREATE TABLE cells AS {lines}", ["\n".join(texts)])
+        yield database
+
+
+def _refuse_year_first(texts: set[str], order: str, column: str) -> None:
+    if any(map(_SHORT_YEAR.fullmatch, texts)):
+        with _as_cells(texts) as database:
+            query = f"SELECT {suggest_year_first('text', order)} FROM cells"
+            if database.execute(query).fetchall()[0][0]:
+                raise unclear_year(min(texts), column)
+
+
+def _readings(texts: set[str], orders: Sequence[str]) -> dict[str, dict[str, str]]:
+    with _as_cells(texts) as database:
         return {
             order: dict(
                 database.execute(
@@ -210,7 +235,7 @@ def _readings(texts: set[str]) -> dict[str, dict[str, str]]:
                     "WHERE value NOTNULL"
                 ).fetchall()
             )
-            for order in ("dmy", "mdy")
+            for order in orders
         }
 
 

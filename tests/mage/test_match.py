@@ -187,6 +187,15 @@ def test_a_name_that_looks_like_a_placeholder_matches(tmp_path, column, shared):
     assert counts == [[[shared]]] * 2
 
 
+def test_dates_with_the_year_first_are_asked_about_and_then_match(tmp_path):
+    days = [date(2023, 12, 1) + timedelta(9 * n) for n in range(3)]
+    ours, theirs = ["key", *(f"{day:%y-%m-%d}" for day in days)], ["key", *days]
+    with pytest.raises(UsageError, match="is the year first or last"):
+        in_process(tmp_path, ours, theirs)
+    sources = {"read": {"date_order": "ymd"}}, {}
+    assert in_process(tmp_path, ours, theirs, reveal=Reveal.COUNT, sources=sources) == [[[3]]] * 2
+
+
 def test_a_year_or_a_month_is_a_key_among_dates(tmp_path):
     days = [date(1950, 1, 15) + timedelta(97 * n) for n in range(20)]
     ours, theirs = (["key", "1962", "1975-06", other, *days] for other in ("1980", "1981"))

@@ -299,6 +299,27 @@ def test_nobody_is_born_in_the_future(read):
     assert read(text)[1] == [tuple(date(year, 1, 15) for year in row) for row in years]
 
 
+@pytest.mark.parametrize("mark", "-/.")
+def test_a_year_of_two_digits_that_may_come_first_is_asked_about(read, mark):
+    days = [date(2024, 1, 15), date(2024, 2, 20), date(2023, 12, 1)]
+
+    def text(spelling):
+        return "n,day\n" + "".join(f"1,{day:{spelling.replace('-', mark)}}\n" for day in days)
+
+    with pytest.raises(UsageError, match="is the year first or last"):
+        read(text("%y-%m-%d"))
+    assert column(read(text("%y-%m-%d"), "date_order=ymd"), 1) == days
+    assert column(read(text("%d-%m-%y")), 1) == days
+
+
+@pytest.mark.parametrize("notes", [["Source: the census,"], ["Notes:,", "Figures are rounded,"]])
+def test_a_total_above_a_footnote_does_not_count_twice(read, notes):
+    text = "\n".join(["city,sales", "a,10", "b,20", "Total,30", *notes]) + "\n"
+    with pytest.raises(UsageError, match=f"(?s)count twice.*footer_rows={len(notes) + 1} "):
+        read(text)
+    assert read(text, f"footer_rows={len(notes) + 1}")[1] == [("a", 10), ("b", 20)]
+
+
 def test_a_weight_at_birth_is_a_quantity(read):
     assert column(read("name,weight_at_birth\nAnn,3.1\nBob,3.10\n"), 1) == 2 * [Decimal("3.1")]
 
