@@ -21,6 +21,8 @@ SAME_AS_DUCKDB = [
     "SELECT count(*) FROM shops WHERE extract(dow FROM opened) IN (0, 6) AND late IS NOT TRUE",
     "SELECT count(*) FROM shops WHERE (city, kind) IN (('Oslo', 0), ('Lima', 28), ('Oslo', 0))",
     "SELECT count(*) FROM shops WHERE (city, kind) <> ('Oslo', 0)",
+    "SELECT count(*) FROM shops WHERE (city, stars) NOT IN (('Oslo', 3), ('Lima', 4))",
+    "SELECT count(*) FROM shops WHERE (city, stars) = ('Oslo', NULL) OR (city, id) IN ((NULL, 3))",
     "SELECT count(*) FROM shops WHERE 7 IN (kind, id) OR 3 BETWEEN stars AND stars",
     "SELECT count(*) FROM shops WHERE kind NOT IN (1, NULL) OR city IS DISTINCT FROM 'Oslo'",
     "SELECT count(*) FROM shops WHERE 1 = 1 AND (NULL IS NULL OR kind = 3)",

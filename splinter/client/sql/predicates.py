@@ -157,7 +157,9 @@ class Reader:
         shapes = [(other.op, len(other.args)) for other in rest]
         if first.op == "row" and shapes == [("row", len(first.args))] and node.op in ("=", "<>"):
             pairs = zip(first.args, rest[0].args, strict=True)
-            return Node("and" if node.op == "=" else "or", tuple(Node(node.op, p) for p in pairs))
+            # Within a row, DuckDB compares NULL as a value.
+            alike = Node("and", tuple(Node("is not distinct from", pair) for pair in pairs))
+            return alike if node.op == "=" else Node("not", (alike,))
         return None
 
     def _comparison(self, node: Node) -> tuple[Node, str, tuple[Node, ...]]:
