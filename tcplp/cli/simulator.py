@@ -16,7 +16,7 @@ from hushkit.tcplp.cli import flags
 from hushkit.tcplp.cli.flags import mesh_option
 from hushkit.tcplp.simulator import simulation
 from hushkit.tcplp.simulator.plots import format_of
-from hushkit.tcplp.simulator.results import NodeResult, Result
+from hushkit.tcplp.simulator.results import NodeResult, Result, show_rate, show_share
 from hushkit.tcplp.simulator.settings import TRANSPORTS, WORKLOADS
 
 
@@ -109,7 +109,7 @@ def _print(result: Result, format: Format, output: Path | None) -> None:
 
 def _describe(node: NodeResult) -> str:
     delivered = "" if node.reliability is None else f", {node.reliability:.2%} delivered"
-    return f"{(node.goodput or 0) / 1000:.2f} kb/s, radio on {node.duty_cycle:.2%}{delivered}"
+    return f"{show_rate(node.goodput or 0)}, radio on {show_share(node.duty_cycle)}{delivered}"
 
 
 def topology(output: OutputFlag = None) -> None:

@@ -1,5 +1,6 @@
 """What a simulation found."""
 
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from os import PathLike
 from pathlib import Path
@@ -14,10 +15,16 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 FORMAT = 1
+_CYCLES = 3
 
 
-def _kilo(rate: float | None) -> float | None:
-    return rate and rate / 1000
+def show_rate(rate: float) -> str:
+    return f"{rate:.3g} b/s" if 0 < rate < 999.5 else f"{rate / 1000:.2f} kb/s"
+
+
+def show_share(share: float) -> str:
+    """A slow sensor's duty cycle is far below a hundredth of a per cent."""
+    return f"{100 * share:.2g}%" if 0 < share < 0.001 else f"{share:.2%}"
 
 
 @dataclass(frozen=True)
@@ -72,31 +79,40 @@ class Result:
 
     @property
     def caution(self) -> str | None:
-        """Why the reliability may flatter the mesh, if it may."""
+        """Why the figures may mislead, if they may."""
         chosen = self.settings
         if chosen.workload in ("sensor", "event") and self.overtime > 0.1 * chosen.seconds:
             return (
                 f"the last data took {self.overtime:.0f} s more to arrive, so the run is too short "
                 "to show whether the mesh keeps up; simulate ten times as long"
             )
+        cycle = max(
+            chosen.interval * chosen.batch * (chosen.workload == "sensor"),
+            chosen.sleep_interval * (chosen.downlink and chosen.sleepy),
+        )
+        if chosen.seconds < _CYCLES * cycle:
+            return (
+                f"a leaf sends or wakes only every {cycle:g} s, so the run is too short to show "
+                f"its goodput and duty cycle; simulate at least {_CYCLES * cycle:g} s"
+            )
         return None
 
     def summary(self) -> list[tuple[str, str]]:
         """The figures that apply, as people read them."""
-        rows = [
-            ("goodput", self.goodput / 1000, "{:.2f} kb/s"),
-            ("goodput by the model", _kilo(self.predicted_goodput), "{:.2f} kb/s"),
-            ("ceiling by the model", _kilo(self.ceiling), "{:.2f} kb/s"),
-            ("reliability", self.reliability, "{:.2%}"),
-            ("time to finish, after the end", self.overtime or None, "{:.1f} s"),
-            ("median latency", self.latency, "{:.3f} s"),
-            ("round trip", self.rtt, "{:.3f} s"),
-            ("segment loss", self.segment_loss, "{:.2%}"),
-            ("frame loss", self.frame_loss, "{:.2%}"),
-            ("retransmissions", self.retransmissions, "{:,}"),
-            ("radio duty cycle", self.duty_cycle, "{:.2%}"),
+        rows: list[tuple[str, float | None, Callable[[float], str]]] = [
+            ("goodput", self.goodput, show_rate),
+            ("goodput by the model", self.predicted_goodput, show_rate),
+            ("ceiling by the model", self.ceiling, show_rate),
+            ("reliability", self.reliability, show_share),
+            ("time to finish, after the end", self.overtime or None, "{:.1f} s".format),
+            ("median latency", self.latency, "{:.3f} s".format),
+            ("round trip", self.rtt, "{:.3f} s".format),
+            ("segment loss", self.segment_loss, show_share),
+            ("frame loss", self.frame_loss, show_share),
+            ("retransmissions", self.retransmissions, "{:,}".format),
+            ("radio duty cycle", self.duty_cycle, show_share),
         ]
-        return [(name, form.format(value)) for name, value, form in rows if value is not None]
+        return [(name, show(value)) for name, value, show in rows if value is not None]
 
     def to_dict(self) -> dict[str, Any]:
         return {"format": FORMAT, "simulated": True} | asdict(self)

@@ -112,6 +112,16 @@ def test_an_overload_shows_in_a_long_run_and_is_warned_of_in_a_short_one():
     assert simulate(hops=3, workload="sensor", seconds=600).caution is None
 
 
+def test_a_slow_sensor_needs_a_long_run_and_its_figures_do_not_round_to_nothing():
+    hourly = {"workload": "sensor", "interval": 3600, "batch": 1}
+    assert "at least 10800 s" in simulate(**hourly).caution
+    day = simulate(**hourly, seconds=86400)
+    shown = dict(day.summary())
+    assert day.caution is None
+    assert float(shown["goodput"].removesuffix(" b/s")) == pytest.approx(day.goodput, rel=0.01)
+    assert float(shown["radio duty cycle"][:-1]) == pytest.approx(100 * day.duty_cycle, rel=0.05)
+
+
 def test_an_update_reaches_a_sleeping_leaf():
     result = simulate(hops=2, downlink=True, sleepy=True)
     assert result.goodput > 20_000 and result.duty_cycle < 0.8
