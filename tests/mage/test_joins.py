@@ -296,6 +296,12 @@ def test_what_a_query_cannot_do_is_named(shop, query, complaint):
         answers(shop, query)
 
 
+@pytest.mark.parametrize("amount", ["CASE WHEN age > 30 THEN amount END", "amount % age"])
+def test_an_operator_that_the_circuit_lacks_is_refused_before_meeting(shop, amount):
+    with pytest.raises(UsageError, match="where it needs both sides"):
+        Side(f"SELECT sum({amount}) {JOIN}", "customers", shop / "customers.csv")
+
+
 def test_a_query_takes_gmw_where_the_planner_chooses_it(shop, monkeypatch):
     def counted(self, *arguments, **options):
         sharers.append(honest(self, *arguments, **options))

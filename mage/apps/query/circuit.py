@@ -27,6 +27,8 @@ _COMPARISONS: _Operators = {
     exp.NEQ: operator.ne,
     **_ORDERS,
 }
+_LOGIC = (exp.And, exp.Or, exp.Not, exp.Between)
+_OPERATORS = (exp.Paren, exp.Neg, exp.Div, *_ARITHMETIC, *_COMPARISONS, *_LOGIC)
 
 
 class Value(NamedTuple):
@@ -47,6 +49,25 @@ def stored_type(leaf: Leaf) -> Ranged:
     return ranged(0, 1) if leaf.kind is Kind.TRUTH else ranged(-largest, largest - 1)
 
 
+def check_operators(query: Query) -> None:
+    """Refuse what the circuit cannot work out, before the sides meet."""
+    leaves = {*query.leaves(0), *query.leaves(1)}
+
+    def check(node: exp.Expr) -> None:
+        is_result = isinstance(node, exp.Column)
+        if node in leaves or is_result or (isinstance(node, exp.Literal) and node.is_number):
+            return
+        if not isinstance(node, _OPERATORS):
+            error = unsupported(f"{sql(node)} where it needs both sides")
+            error.hint = "There it can have + - * /, comparisons, AND, OR, NOT and FILTER (WHERE)."
+            raise error
+        for part in node.iter_expressions():
+            check(part)
+
+    for node in filter(None, [*query.joint(), query.having]):
+        check(node)
+
+
 def _evaluate(node: exp.Expr, leaves: Mapping[exp.Expr, Value]) -> Value:
     if node in leaves:
         return leaves[node]
@@ -64,8 +85,6 @@ def _evaluate(node: exp.Expr, leaves: Mapping[exp.Expr, Value]) -> Value:
         if isinstance(node, exp.Not):
             return Value(a.data == 0, a.known, Kind.TRUTH)
         return a._replace(data=0 - a.data) if isinstance(node, exp.Neg) else a
-    if not isinstance(node, (exp.And, exp.Or, exp.Div, *_ARITHMETIC, *_COMPARISONS)):
-        raise unsupported(f"{sql(node)} where it needs both sides")
     a, b = _evaluate(node.this, leaves), _evaluate(node.expression, leaves)
     known = a.known & b.known
     if isinstance(node, exp.Or):

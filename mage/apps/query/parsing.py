@@ -90,6 +90,12 @@ class Query:
     def sides(self, node: exp.Expr) -> set[int]:
         return {self.aliases.index(column.table) for column in node.find_all(exp.Column)}
 
+    def joint(self) -> list[exp.Expr]:
+        """What the circuit works out for each joined row."""
+        return [each for each in self.filters if len(self.sides(each)) == 2] + [
+            part for each in self.aggregates for part in each[1:] if isinstance(part, exp.Expr)
+        ]
+
     def leaves(self, side: int) -> list[exp.Expr]:
         def within(node: exp.Expr) -> Iterator[exp.Expr]:
             if self.sides(node) == {side}:
@@ -98,11 +104,7 @@ class Query:
                 for child in node.iter_expressions():
                     yield from within(child)
 
-        joint = [each for each in self.filters if len(self.sides(each)) == 2]
-        joint += [
-            part for each in self.aggregates for part in each[1:] if isinstance(part, exp.Expr)
-        ]
-        return list(dict.fromkeys(leaf for node in joint for leaf in within(node)))
+        return list(dict.fromkeys(leaf for node in self.joint() for leaf in within(node)))
 
     def _column_for(self, aggregate: Aggregate, reveals: bool) -> exp.Expr:
         if aggregate not in self.aggregates:

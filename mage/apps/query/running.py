@@ -17,7 +17,7 @@ from hushkit.common.net.messages import decode_json
 from hushkit.common.tables import ReadOptions, load_table, scratch_database
 from hushkit.mage.apps.labels import MAX_GROUPS, as_label
 from hushkit.mage.apps.query import parsing
-from hushkit.mage.apps.query.circuit import query_program
+from hushkit.mage.apps.query.circuit import check_operators, query_program
 from hushkit.mage.apps.query.own_table import Kind, OwnTable, Terms
 from hushkit.mage.files.scratch import disk_folder
 from hushkit.mage.formats.types import Party
@@ -64,6 +64,7 @@ class Side:
             load_table(database, "own", path, ReadOptions.from_mapping(read or {}))
             database.execute("SET enable_external_access = false")
             self._query = parsing.analyse(tree, side, database.table("own").columns)
+            check_operators(self._query)
             with _users_sql():
                 self._own = OwnTable(database, self._query, side, pad_to, memory)
 
