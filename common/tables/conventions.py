@@ -23,19 +23,19 @@ _MEANINGS = {
 _BIRTH = "birth birthday birthdate born dob geboren geburtsdatum naissance nacimiento"
 
 
-def _words(name: str) -> list[str]:
+def words_of(name: str) -> list[str]:
     return re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
 
 
 def is_named_as(meaning: Literal["code", "quantity", "coordinate"], name: str) -> bool:
     """By its last telling word, as in `tax_code` and `account_balance`."""
     known = {word for listed in _MEANINGS.values() for word in listed.split()}
-    last = next((word for word in reversed(_words(name)) if word in known), None)
+    last = next((word for word in reversed(words_of(name)) if word in known), None)
     return last in _MEANINGS[meaning].split()
 
 
 def mentions_birth(name: str) -> bool:
-    return any(word in _BIRTH.split() for word in _words(name))
+    return any(word in _BIRTH.split() for word in words_of(name))
 
 
 @dataclass

@@ -11,10 +11,12 @@ from itertools import chain, islice
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from hushkit.common.cells import MISSING
 from hushkit.common.errors import UsageError
 from hushkit.common.tables import ReadOptions
+from hushkit.common.tables.conventions import words_of
 from hushkit.common.tables.dates import SHORT_YEAR, as_timestamp, suggest_year_first, unclear_year
 from hushkit.common.tables.layout import folded
 from hushkit.mage.files.input_tables import Cells
@@ -29,6 +31,8 @@ _PLACEHOLDERS = {*map(str.lower, MISSING), *_WORDS.split(), "not available", "no
 # Written just so in a column of names, these are people's.
 _NAMES = {"Blank", "Na", "Nan", "Nil", "Null"}
 _OF_NAMES = re.compile(r"name|nom|apellido|first|last|given|family", re.IGNORECASE)
+# Under these headers 10-234-5678 is no telephone number, and differs from 102-34-5678.
+_OF_PARTS = {"sku", "part", "article", "item", "product", "serial", "mpn", "artikelnummer"}
 _NO_VALUE = re.compile(
     r"[\s!-/:-@\[-`{-~\u2010-\u2027]*|(?=(.*0){6})[-0+()./ :T]+|(9999-12-31|0001-01-01)([ T].*)?"
 )
@@ -85,7 +89,7 @@ def tidied(text: str, spelling: Spelling) -> str:
     return " ".join((text.casefold() if spelling.ignore_case else text).split()).strip(_ENDS)
 
 
-def by_kind(text: str) -> tuple[str, str]:
+def by_kind(text: str, is_part_number: bool = False) -> tuple[str, str]:
     """What a key is, and its one spelling."""
     if text.isdigit():
         return "", text
@@ -97,7 +101,8 @@ def by_kind(text: str) -> tuple[str, str]:
         return "UUIDs", uuid[1].replace("-", "").lower()
     number = text if text.isascii() else text.translate(_DASHES)
     if (
-        _DIALLED.fullmatch(number)
+        not is_part_number
+        and _DIALLED.fullmatch(number)
         and not _OTHER_NUMBER.fullmatch(number)
         and _PHONE.fullmatch(number)
     ):
@@ -108,9 +113,23 @@ def by_kind(text: str) -> tuple[str, str]:
     return "", text
 
 
-class KeyColumn:
-    """One column of keys. `holds_dates` and `has_short_years` are for the other side to know."""
+class Form(Struct, frozen=True, forbid_unknown_fields=True):
+    """What the other side must know of a column of keys, to spell its own alike."""
 
+    is_verbatim: bool = False
+    holds_dates: bool = False
+    has_short_years: bool = False
+    holds_part_numbers: bool = False
+
+    def meeting(self, other: "Form") -> "Form":
+        return replace(
+            self,
+            has_short_years=self.has_short_years or other.has_short_years,
+            holds_part_numbers=self.holds_part_numbers or other.holds_part_numbers,
+        )
+
+
+class KeyColumn:
     def __init__(self, table: Cells, name: str, spelling: Spelling, options: ReadOptions) -> None:
         self.name, self._spelling = name, spelling
         self._is_verbatim = folded(name) in map(folded, options.text)
@@ -121,8 +140,12 @@ class KeyColumn:
         self._dates: dict[str, str] = {}
         if spelling.dates is Dates.ISO and not self._is_verbatim:
             self._dates = self._read_dates(table, options.date_order)
-        self.holds_dates = bool(self._dates)
-        self.has_short_years = any(map(_SHORT_YEAR.fullmatch, self._dates))
+        self.form = Form(
+            is_verbatim=self._is_verbatim,
+            holds_dates=bool(self._dates),
+            has_short_years=any(map(_SHORT_YEAR.fullmatch, self._dates)),
+            holds_part_numbers=not _OF_PARTS.isdisjoint(words_of(name)),
+        )
 
     def _is_placeholder(self, text: str) -> bool:
         if text in self._missing or self._is_verbatim:
@@ -166,7 +189,7 @@ class KeyColumn:
             )
         return readings[orders[0]]
 
-    def key(self, cell: str, without_century: bool = False) -> str:
+    def key(self, cell: str, agreed: Form) -> str:
         """Empty for a cell that matches nothing."""
         text = tidied(cell, Spelling() if self._dates else self._spelling)
         if (
@@ -178,7 +201,7 @@ class KeyColumn:
             return ""
         if text in self._dates:
             self._kinds["dates"] += 1
-            return self._dates[text][_CENTURY_DIGITS * without_century :]
+            return self._dates[text][_CENTURY_DIGITS * agreed.has_short_years :]
         if self._is_verbatim:
             return text
         if len(text) < 30 and _ROUNDED.fullmatch(text):
@@ -186,7 +209,7 @@ class KeyColumn:
                 f"{self.name!r} holds {cell!r}, so a spreadsheet has rounded its keys",
                 hint="Different keys would match. Export them again from their source, as text.",
             )
-        kind, text = by_kind(text)
+        kind, text = by_kind(text, agreed.holds_part_numbers)
         self._kinds[kind] += 1
         return text
 

@@ -16,7 +16,7 @@ from hushkit.mage.files.input_tables import Cells, as_values, open_table
 from hushkit.mage.formats.steps import PRESENT, Table
 from hushkit.mage.formats.types import Declaration
 from hushkit.mage.formats.values import Bytes, MisfitError, Values, fields_of, row_bytes, to_rows
-from hushkit.mage.psi.keys import KeyColumn, Spelling, digest
+from hushkit.mage.psi.keys import Form, KeyColumn, Spelling, digest
 from hushkit.mage.psi.partitions import random_digests
 from hushkit.native.kernels.blocks import BLOCK_BYTES, Blocks, from_bytes
 
@@ -35,13 +35,18 @@ def _keyed_blocks(
 ) -> Iterator[Keyed]:
     keys = [KeyColumn(table, name, Spelling(), options) for name in found[: len(spec.key)]]
     for key in keys:
-        if key.has_short_years:
+        if key.form.has_short_years:
             raise UsageError(f"the years of {key.name!r} have two digits", hint="Write all four.")
+    # A program's parties do not hear of each other's headers.
+    unagreed = Form()
     fields = fields_of(declared.dtype)[1:]
     texts = table.text(found[: len(keys)] or table.names[:1])
     values = table.numbers(found[len(keys) :]) if fields else itertools.repeat([])
     for cells, numbers in zip(texts, values, strict=False):
-        parts = [list(map(key.key, column)) for key, column in zip(keys, cells, strict=False)]
+        parts = [
+            [key.key(cell, unagreed) for cell in column]
+            for key, column in zip(keys, cells, strict=False)
+        ]
         digests = list(map(digest, zip(*parts or [[""] * len(cells[0])], strict=True)))
         columns = zip(fields, numbers, strict=True)
         yield Keyed(digests, {name: as_values(each, dtype) for (name, dtype), each in columns})

@@ -23,7 +23,7 @@ from hushkit.mage.formats import set_sizes
 from hushkit.mage.formats.types import Party
 from hushkit.mage.local import play_both
 from hushkit.mage.psi import partitions
-from hushkit.mage.psi.keys import Dates, Spelling, Unicode
+from hushkit.mage.psi.keys import Dates, Form, Spelling, Unicode
 from hushkit.mage.runtime.connections import Connections
 from hushkit.mage.runtime.control import Abort, Control, Proposal
 from hushkit.mage.runtime.links import Link
@@ -131,7 +131,7 @@ def in_process(
     for party, lines, more in zip(Party, (ours, theirs), sources, strict=True):
         (path := folder / f"{party}.csv").write_text("\n".join(map(str, lines)) + "\n")
         sides[party] = Side(
-            Source(path, on, **more), Choices(**choices), None, allowed, call=operator.call
+            Source(path, **{"on": on} | more), Choices(**choices), None, allowed, call=operator.call
         )
 
     def play(party, channel, tasks):
@@ -194,6 +194,19 @@ def test_dates_with_the_year_first_are_asked_about_and_then_match(tmp_path):
         in_process(tmp_path, ours, theirs)
     sources = {"read": {"date_order": "ymd"}}, {}
     assert in_process(tmp_path, ours, theirs, reveal=Reveal.COUNT, sources=sources) == [[[3]]] * 2
+
+
+@pytest.mark.parametrize(("ours", "theirs", "shared"), [("PartNo", "key", 1), ("tel", "key", 2)])
+def test_one_sides_header_can_say_that_punctuation_counts(tmp_path, ours, theirs, shared):
+    tables = [ours, "100-200-3000", "10-2345-678"], [theirs, "100-200-3000", "102-345-678"]
+    sources = {"on": [ours]}, {"on": [theirs]}
+    assert in_process(tmp_path, *tables, reveal=Reveal.COUNT, sources=sources) == [[[shared]]] * 2
+
+
+def test_keys_as_written_on_one_side_only_are_refused(tmp_path):
+    table = ["key", "Ann@example.org"]
+    with pytest.raises(UsageError, match="as written on one side only"):
+        in_process(tmp_path, table, table, sources=({"read": {"text": "key"}}, {}))
 
 
 def test_a_year_or_a_month_is_a_key_among_dates(tmp_path):
@@ -320,12 +333,12 @@ def test_a_partner_with_more_rows_than_allowed_is_refused(tmp_path):
 
 
 def test_a_least_group_is_refused_where_rows_would_count_for_keys():
-    terms = Terms(Choices(reveal=Reveal.COUNT), 10, 1, (False,) * 2, (False,) * 2, False, 0)
+    terms = Terms(Choices(reveal=Reveal.COUNT), 10, 1, (Form(),) * 2, False, 0)
     with pytest.raises(UsageError, match="--min-group does not go with --or"):
         check_agreement(terms, replace(terms, choices=replace(terms.choices, min_group=10)))
 
 
-TERMS = Terms(Choices(), 10, 0, (False,), (False,), False, 0)
+TERMS = Terms(Choices(), 10, 0, (Form(),), False, 0)
 
 
 @pytest.mark.parametrize(
@@ -335,9 +348,9 @@ TERMS = Terms(Choices(), 10, 0, (False,), (False,), False, 0)
         {"choices": Choices(Spelling(dates=Dates.TEXT))},
         {"choices": Choices(learner=mage.GARBLER)},
         {"choices": Choices(workers=2)},
-        {"holds_dates": (True,)},
-        {"holds_dates": (False, False)},
-        {"holds_dates": (False, False), "other_keys": 1},
+        {"forms": (Form(holds_dates=True),)},
+        {"forms": (Form(), Form())},
+        {"forms": (Form(), Form()), "other_keys": 1},
     ],
 )
 def test_every_term_is_compared(change):

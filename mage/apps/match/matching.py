@@ -35,6 +35,7 @@ from hushkit.mage.formats.types import Party
 from hushkit.mage.garbled.party import Setting, run_in_session
 from hushkit.mage.garbled.running import learned_arrays, open_files
 from hushkit.mage.psi import partitions, shares
+from hushkit.mage.psi.keys import Form
 from hushkit.mage.psi.partitions import ENTRY, Buckets
 from hushkit.mage.psi.peer import Peer
 from hushkit.mage.psi.switching import gathered
@@ -126,17 +127,16 @@ class Side:
             choices=choices,
             rows=self._count,
             other_keys=len(source.other_keys),
-            holds_dates=self.summary.holds_dates,
-            has_short_years=self.summary.has_short_years,
+            forms=self.summary.forms,
             has_amounts=source.sum_column is not None,
             groups=power_of_two(len(self.summary.groups)) if source.group_column else 0,
         )
 
-    def _read(self, short_years: Sequence[bool]) -> None:
+    def _read(self, their_forms: Sequence[Form]) -> None:
         source = self._source
         self._rows, *files = (ScratchFile(source.folder) for _ in range(2 + len(source.other_keys)))
         self.summary = self._call(
-            read_table, source, self._spelling, short_years, self._rows, *files
+            read_table, source, self._spelling, their_forms, self._rows, *files
         )
         if self._pad_to is not None and self._pad_to < self.summary.rows:
             raise UsageError(
@@ -147,6 +147,15 @@ class Side:
         self._distinct = [
             partitions.with_dummies(each, self._count, source.folder) for each in files
         ]
+
+    def _meet(self, their_forms: Sequence[Form]) -> None:
+        pairs = list(zip(self.terms.forms, their_forms, strict=True))
+        if any(theirs.has_short_years > ours.has_short_years for ours, theirs in pairs):
+            note("The other side's years have two digits, so centuries are not compared.")
+        if any(theirs.holds_part_numbers > ours.holds_part_numbers for ours, theirs in pairs):
+            note("The other side's keys are part numbers, so their punctuation counts.")
+        if any(ours.meeting(theirs) != ours for ours, theirs in pairs):
+            self._read(their_forms)
 
     @property
     def disk_needed(self) -> int:
@@ -166,9 +175,7 @@ class Side:
             self._allowed.check(theirs)
             if session.checked and channel.security is None:
                 note(guarantee(checked=True))
-            if any(map(bool.__gt__, theirs.has_short_years, self.terms.has_short_years)):
-                note("The other side's years have two digits, so centuries are not compared.")
-                self._read(theirs.has_short_years)
+            self._meet(theirs.forms)
             terms = {party: self.terms, party.other: theirs}
             job = replace(
                 job_for(terms),

@@ -1,6 +1,5 @@
 """Read one side's table: its rows as they are, and an entry for each with a digest of its key."""
 
-import itertools
 import os
 import secrets
 from collections.abc import Iterator, Mapping, Sequence
@@ -19,7 +18,7 @@ from hushkit.mage.apps.match.terms import DECIMAL_PLACES
 from hushkit.mage.files.input_tables import find_column
 from hushkit.mage.files.scratch import ScratchFile, disk_folder
 from hushkit.mage.formats.set_sizes import MAX_ROWS
-from hushkit.mage.psi.keys import KeyColumn, Spelling, digest, tidied
+from hushkit.mage.psi.keys import Form, KeyColumn, Spelling, digest, tidied
 from hushkit.mage.psi.partitions import ENTRY
 from hushkit.native.kernels.blocks import BLOCK_BYTES, Blocks, from_bytes
 
@@ -45,8 +44,7 @@ class Summary:
     columns: list[str]
     rows: int
     empty_keys: int
-    holds_dates: tuple[bool, ...]
-    has_short_years: tuple[bool, ...]
+    forms: tuple[Form, ...]
     groups: dict[str, int]
     """Each has a random number, so that the groups which are shown say nothing of the others."""
     report: list[str]
@@ -81,19 +79,19 @@ def _number_groups(name: str, blocks: Iterator[list[list[str]]]) -> dict[str, in
 def read_table(
     source: Source,
     spelling: Spelling,
-    short_years: Sequence[bool],
+    their_forms: Sequence[Form],
     rows_file: ScratchFile,
     *entry_files: ScratchFile,
 ) -> Summary:
-    """Write a file of entries for each key. A column's dates lose their century by `short_years`,
-    or if they have none themselves."""
+    """Write a file of entries for each key, spelled to meet `their_forms` if those are known."""
     options, key_names = ReadOptions.from_mapping(source.read), [*source.on, *source.other_keys]
     expected = [*key_names, *filter(None, [source.sum_column, source.group_column])]
     folder, count, empty_keys = disk_folder(source.folder), 0, 0
     with stream_table(source.path, options, expected=expected, folder=folder) as table:
         names = table.names
         keys = [KeyColumn(table, find_column(name, names), spelling, options) for name in key_names]
-        short = [k.has_short_years or s for k, s in itertools.zip_longest(keys, short_years)]
+        forms = tuple(key.form for key in keys)
+        agreed = list(map(Form.meeting, forms, their_forms or forms))
         summed = source.sum_column and find_column(source.sum_column, names)
         grouped = source.group_column and find_column(source.group_column, names)
         groups = _number_groups(grouped, table.text([grouped])) if grouped else {}
@@ -111,8 +109,8 @@ def read_table(
                 cells = block[names.index(grouped)]
                 entries["group"] = [groups[tidied(cell, Spelling())] for cell in cells]
             parts = [
-                [key.key(cell, bool(is_short)) for cell in block[names.index(key.name)]]
-                for key, is_short in zip(keys, short, strict=True)
+                [key.key(cell, form) for cell in block[names.index(key.name)]]
+                for key, form in zip(keys, agreed, strict=True)
             ]
             whole_keys = [parts[: len(source.on)], *([each] for each in parts[len(source.on) :])]
             digests = [list(map(digest, zip(*each, strict=True))) for each in whole_keys]
@@ -126,8 +124,7 @@ def read_table(
         names,
         count,
         empty_keys,
-        tuple(key.holds_dates for key in keys),
-        tuple(key.has_short_years for key in keys),
+        forms,
         groups,
         [line for key in keys for line in key.report()],
     )

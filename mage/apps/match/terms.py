@@ -9,9 +9,9 @@ from hushkit.common.errors import UsageError
 from hushkit.mage.apps.labels import MAX_GROUPS
 from hushkit.mage.formats.set_sizes import MAX_ROWS
 from hushkit.mage.formats.types import Party
-from hushkit.mage.psi.keys import Spelling
+from hushkit.mage.psi.keys import Form, Spelling
 
-PROTOCOL = "match 2"
+PROTOCOL = "match 3"
 MAX_WORKERS = 64
 MAX_KEYS = 8
 _FEW_GROUPS = 64
@@ -39,9 +39,8 @@ class Terms(Struct, frozen=True, forbid_unknown_fields=True):
     choices: Choices
     rows: Annotated[int, Meta(ge=1, le=MAX_ROWS)]
     other_keys: Annotated[int, Meta(ge=0, lt=MAX_KEYS)]
-    holds_dates: tuple[bool, ...]
+    forms: tuple[Form, ...]
     """For each column of `--on`, and then of `--or`."""
-    has_short_years: tuple[bool, ...]
     has_amounts: bool
     groups: Annotated[int, Meta(ge=0, le=MAX_GROUPS)]
     """Rounded up to a power of two."""
@@ -72,9 +71,8 @@ def _shared(terms: Terms) -> dict[str, object]:
     learners = {Party.GARBLER: "the listening side", Party.EVALUATOR: "the connecting side"}
     chosen = terms.choices
     return {
-        "the number of --on columns": len(terms.holds_dates) - terms.other_keys,
+        "the number of --on columns": len(terms.forms) - terms.other_keys,
         "the number of --or columns": terms.other_keys,
-        "the number of key columns": len(terms.has_short_years),
         "--ignore-case": "on" if chosen.spelling.ignore_case else "off",
         "--unicode": chosen.spelling.unicode,
         "--dates": chosen.spelling.dates,
@@ -93,12 +91,17 @@ def check_agreement(mine: Terms, theirs: Terms) -> None:
     ]
     if differences:
         raise UsageError("the two sides disagree on the terms", hint="\n".join(differences))
-    for number, (here, there) in enumerate(zip(mine.holds_dates, theirs.holds_dates, strict=True)):
-        if here != there:
+    for number, (here, there) in enumerate(zip(mine.forms, theirs.forms, strict=True)):
+        if here.is_verbatim != there.is_verbatim:
+            raise UsageError(
+                f"key column {number + 1} is compared as written on one side only",
+                hint="Both sides pass --read text=COLUMN for it, or neither does.",
+            )
+        if here.holds_dates != there.holds_dates:
             raise UsageError(
                 f"key column {number + 1} holds dates on one side, and other text on the other",
-                hint=f"The dates are {'here' if here else 'there'}. Check the order of --on, or "
-                "both pass --dates text.",
+                hint=f"The dates are {'here' if here.holds_dates else 'there'}. Check the order of "
+                "--on, or both pass --dates text.",
             )
     if mine.choices.reveal is Reveal.SUM and not (mine.has_amounts or theirs.has_amounts):
         raise UsageError(

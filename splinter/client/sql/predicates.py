@@ -158,8 +158,8 @@ class Reader:
         if first.op == "row" and shapes == [("row", len(first.args))] and node.op in ("=", "<>"):
             pairs = zip(first.args, rest[0].args, strict=True)
             # Within a row, DuckDB compares NULL as a value.
-            alike = Node("and", tuple(Node("is not distinct from", pair) for pair in pairs))
-            return alike if node.op == "=" else Node("not", (alike,))
+            same = Node("and", tuple(Node("is not distinct from", pair) for pair in pairs))
+            return same if node.op == "=" else Node("not", (same,))
         return None
 
     def _comparison(self, node: Node) -> tuple[Node, str, tuple[Node, ...]]:
