@@ -15,7 +15,7 @@ from paho.mqtt.properties import Properties
 
 from hushkit.common.console.messages import printable
 from hushkit.common.errors import Error, PeerError, UsageError
-from hushkit.jedi.errors import Forged
+from hushkit.jedi.errors import Forged, Replayed
 from hushkit.jedi.formats import messages
 from hushkit.jedi.keyring import clock
 from hushkit.jedi.keyring.keyring import Keyring
@@ -401,7 +401,9 @@ class Client(Connection):
 
     def _discard(self, message: paho.MQTTMessage, error: Error | None) -> None:
         self._release(message)
-        if error:
+        if error and not (
+            isinstance(error, Replayed) and self._subscriptions.overlap(message.topic)
+        ):
             self._report(message, error)
 
     def ack(self, mid: int, qos: int) -> MQTTErrorCode:

@@ -45,6 +45,10 @@ class Subscriptions:
             with self._store.locked() as database:
                 database.executemany(statement, [(self._client, text) for text in filters])
 
+    def overlap(self, topic: str) -> bool:
+        """A broker may send a copy for each filter that matches."""
+        return sum(topic_matches_sub(unshared(each), topic) for each in self._current) > 1
+
     def want(self, topic: str) -> bool:
         """False for what may have been on its way when the program unsubscribed."""
         if topic in (wanted := self._wanted):

@@ -170,6 +170,17 @@ def test_a_lasting_session_gets_what_came_while_it_was_away(live, net, time):
     assert net.sealed(jedi.Keyring(keyring._store.folder), **lasting).next().payload == b"compact"
 
 
+def test_overlapping_filters_raise_no_alarm(live, net):
+    topic, writer = live.topic("hall/temp"), net.sealed(live.owner)
+    reader = net.sealed(live.holder(), protocol=mqtt.MQTTv5)
+    spy = net.plain(protocol=mqtt.MQTTv5)
+    for peer in (reader, spy):
+        peer.subscribe(live.topic("hall/#")).subscribe(live.topic("+/temp"))
+    writer.publish(topic, "one"), writer.publish(topic, "two")
+    assert len(set(spy.payloads(4))) == 2, "the broker sends each twice"
+    assert reader.payloads(2) == [b"one", b"two"]
+
+
 def test_what_was_not_acknowledged_comes_again(live, net):
     topic, keyring = live.topic("temp"), live.holder()
     lasting = {"client_id": live.name, "clean_session": False, "manual_ack": True}
