@@ -12,7 +12,7 @@ from hushkit.ghostor.client import saving
 from hushkit.ghostor.client.copies import Copies
 from hushkit.ghostor.client.home import Home
 from hushkit.ghostor.client.sources import Source
-from hushkit.ghostor.client.state import exclusively
+from hushkit.ghostor.client.state import Entry, exclusively
 from hushkit.ghostor.client.visit import Visit
 from hushkit.ghostor.errors import Conflict, Misbehaviour
 from hushkit.ghostor.protocol.content import Shape
@@ -53,3 +53,15 @@ def keep_theirs(visit: Visit, title: str) -> int:
             error.hint = "Nothing was replaced. To save no copy, use --force or if_unchanged=False."
         raise
     return digest.version
+
+
+def keep_theirs_if_readable(visit: Visit, entry: Entry) -> None:
+    """A writer who has spoilt the content must not thereby keep their access."""
+    try:
+        visit.open()
+        if visit.last.version != entry.had:
+            keep_theirs(visit, entry.title)
+    except Misbehaviour:
+        raise
+    except (PeerError, UsageError) as error:
+        warn(f"the stored {entry.title!r} could not be saved: {error.message}")

@@ -364,6 +364,10 @@ class User:
             return others
 
         source = None if replace_with is None else Source.of(replace_with, self._home.folder)
+        if source:
+            self._begin()
+            with self._visit(entry := self._entry(name)) as visit:
+                conflicts.keep_theirs_if_readable(visit, entry)
         digest = self._rekey(name, edit, progress, source)
         if source:
             listing = Listing(source.shape, [part.item for part in source.parts])

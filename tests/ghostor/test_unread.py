@@ -89,3 +89,9 @@ def test_getting_into_a_device_is_not_saving(alice, bob, shared):
     assert CliRunner().invoke(app, words, catch_exceptions=False).exit_code == 0
     with pytest.raises(ghostor.Conflict):
         alice.put("notes", b"hers", if_unchanged=True)
+
+
+def test_unsharing_with_new_content_saves_the_old_if_it_can_be_read(alice, bob, shared):
+    bob.get("notes"), bob.put("notes", b"Bob's")
+    alice.unshare("notes", bob.id, replace_with=b"anew")
+    assert (alice.get("notes"), saved(alice)) == (b"anew", [b"Bob's"])
