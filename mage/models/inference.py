@@ -12,9 +12,10 @@ from hushkit.mage.dsl import boundary, intervals
 from hushkit.mage.dsl.arrays import SecretArray, as_secret, number, secret
 from hushkit.mage.dsl.elementary import sigmoid
 from hushkit.mage.dsl.functions import choose, maximum, rounded
+from hushkit.mage.dsl.intervals import Number
 from hushkit.mage.dsl.products import matmul
 from hushkit.mage.dsl.statistics import argmax
-from hushkit.mage.formats.types import Party, Ranged, as_party, fixed, integer
+from hushkit.mage.formats.types import Party, Ranged, as_party, fixed, integer, ranged
 from hushkit.mage.models.importing import Layer, Tree, parameters_of
 
 # The first layer's weights span the scales of the features, and so need more digits.
@@ -58,12 +59,14 @@ class Model:
         *,
         digits: int = 0,
         places: int | None = None,
+        least_places: int = 0,
         dtype: Ranged | None = None,
     ) -> None:
         exponent = math.floor(math.log10(np.abs(values).max() or 1)) + 1
         places = max(0, digits - exponent) if places is None else places
+        places = max(places, least_places)
         self._types[part] = dtype or fixed(-(10.0**exponent), 10.0**exponent, places)
-        self.inputs[f"{self._name}.{part}"] = np.round(values, places)
+        self.inputs[f"{self._name}.{part}"] = values
 
     def _add_layers(self, layers: Sequence[Layer]) -> None:
         for k, layer in enumerate(layers):
@@ -102,18 +105,37 @@ class Model:
             np.pad(t.scores[nodes], ((0, width - len(nodes)), (0, 0)))
             for t, nodes in zip(trees, levels, strict=True)
         ]
-        self._add("scores", np.stack(leaves, axis=1), digits=_DIGITS + 1)
+        least = self._places + 1 if self.classes is None else 0
+        self._add("scores", np.stack(leaves, axis=1), digits=_DIGITS + 1, least_places=least)
         return depth
 
-    def _declared(self) -> Iterator[tuple[str, SecretArray]]:
+    def _types_for(self, rows: Number) -> dict[str, Ranged]:
+        if not self._activations:
+            if rows.places > self._places:
+                raise UsageError(
+                    f"the features have {rows.places} decimal places, and the trees' thresholds "
+                    f"only {self._places}",
+                    hint=f"Pass mage.model(..., places={rows.places}).",
+                )
+            return self._types
+        # A weight's rounding error is multiplied by its feature, however small the weight is.
+        largest = max(-rows.low, rows.high, 1)
+        needed = math.ceil(math.log10(largest)) - rows.places + self._places - 1
+        first = self._types["weights0"]
+        finer = 10 ** (more := max(0, needed - first.places))
+        widened = ranged(first.least * finer, first.greatest * finer, first.places + more)
+        return self._types | {"weights0": widened}
+
+    def _declared(self, rows: Number) -> Iterator[tuple[str, SecretArray]]:
         for (part, dtype), (name, values) in zip(
-            self._types.items(), self.inputs.items(), strict=True
+            self._types_for(rows).items(), self.inputs.items(), strict=True
         ):
             yield part, boundary.input(name, self._party, dtype, values.shape)
 
     def __call__(self, rows: Any) -> SecretArray:
         """A label for each row, or its place in `classes` if those are text; or a regression."""
-        x, parts = as_secret(rows), dict(self._declared())
+        x = as_secret(rows)
+        parts = dict(self._declared(number(x)))
         if x.ndim != 2 or x.shape[1] != self._features:
             raise UsageError(f"the model takes rows of {self._features} features, not {x.shape}")
         for k, activation in enumerate(self._activations):

@@ -28,8 +28,8 @@ CLASSIFIERS = {
 }
 
 
-def predicted(source, dtype, rows, run=mage.simulate):
-    model = mage.model(source)
+def predicted(source, dtype, rows, run=mage.simulate, **options):
+    model = mage.model(source, **options)
 
     @mage.program
     def program():
@@ -73,6 +73,22 @@ def test_a_regression_agrees_with_the_clear_one(estimator):
         assert np.allclose(
             predicted(source, mage.fixed(-2, 2), x, run), fitted.predict(x), atol=2e-3
         )
+
+
+def test_a_feature_in_billions_counts_beside_a_flag():
+    x = np.array([[1, 0], [5, 0], [2, 1], [8, 1], [9, 0]]) * [10**9, 1]
+    fitted = make_pipeline(StandardScaler(), linear_model.LinearRegression()).fit(x, x @ [2e-8, 50])
+    assert np.allclose(predicted(fitted, mage.integer(0, 10**10), x), fitted.predict(x), atol=2e-3)
+
+
+def test_a_trees_small_leaves_and_thresholds_are_not_rounded_away():
+    x, y = np.array([[1e-5], [2e-5], [8e-5], [9e-5]]), [1.25, 2.5, 3.75, 5e6]
+    fitted, dtype = tree.DecisionTreeRegressor().fit(x, y), mage.fixed(0, 1, places=6)
+    with pytest.raises(UsageError, match="places=6"):
+        predicted(fitted, dtype, x)
+    assert predicted(fitted, dtype, x, places=6).tolist() == y
+    whole = np.arange(4)[:, None]
+    assert predicted(fitted.fit(whole, y), mage.integer(0, 3), whole).tolist() == y
 
 
 def test_what_would_be_misread_is_refused():
