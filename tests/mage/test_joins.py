@@ -248,6 +248,7 @@ JOIN = "FROM customers c JOIN orders o ON o.id = c.id"
     [
         f"SELECT count(*), count(age), sum(amount), avg(age), min(day) AS day, max(amount) {JOIN}",
         f"SELECT count(*) AS n, sum(amount) AS s {JOIN} WHERE age > 200",
+        f"SELECT count(*) AS n {JOIN} GROUP BY round((age - 40) / 1000) ORDER BY n",
         f"SELECT region, channel, sum(amount * age) AS s {JOIN}"
         " WHERE amount > 5 GROUP BY ALL ORDER BY ALL",
         f"SELECT region, count(*) AS n {JOIN}"
@@ -282,6 +283,14 @@ def test_a_query_agrees_with_duckdb(shop, query):
         (f"SELECT count(*) {JOIN} WHERE age IN (SELECT 1)", "cannot have"),
         (f"SELECT count(*) {JOIN.replace('JOIN', 'LEFT JOIN')}", "a LEFT JOIN"),
         (f"SELECT count(*) {JOIN.replace('=', '<')}", "without equal keys"),
+        (f"SELECT count(*) {JOIN} GROUP BY region COLLATE NOCASE", "cannot have .*COLLATE"),
+        (f"SELECT count(*) {JOIN.replace(' c ', ' c(age, id) ')}", "not just a name"),
+        (f"SELECT count(*) {JOIN.replace(' c ', ' c TABLESAMPLE 1% ')}", "not just a name"),
+        (f"SELECT age // 10 AS age, count(*) {JOIN} GROUP BY age", "both a column and the alias"),
+        (f"SELECT -age AS age {JOIN} GROUP BY 1 ORDER BY age + 0", "both a column and the alias"),
+        (f"SELECT count(*) {JOIN} WHERE to_days(age) = to_hours(o.id)", "the interval"),
+        (f"SELECT sum(age * 1e-10) {JOIN}", "would lose its digits"),
+        (f"SELECT count(*) {JOIN.replace('.id', '.id * 1e-14')}", "only past 12 decimal places"),
         (f"SELECT sum(id) {JOIN}", "in both tables, or in neither"),
         (f"SELECT sum(c.nothing) {JOIN}", "no column c.nothing"),
         (f"SELECT count(*) {JOIN} WHERE region < channel", "on text and text"),

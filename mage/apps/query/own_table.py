@@ -17,13 +17,14 @@ from sqlglot import exp
 from hushkit.common.errors import UsageError
 from hushkit.common.tables.sql import identifier
 from hushkit.mage.apps.labels import MAX_GROUPS, as_number, power_of_two
-from hushkit.mage.apps.query.parsing import Query, sql
+from hushkit.mage.apps.query.parsing import Query, sql, unsupported
 from hushkit.mage.formats.set_sizes import MAX_ROWS
 from hushkit.mage.psi.keys import digest
 from hushkit.mage.psi.tables import Keyed
 from hushkit.native.kernels.blocks import BLOCK_BYTES
 
-_FLOAT_PLACES = 9
+_FLOAT_PLACES, _LEAST_FLOAT = 9, 1e-4
+_FLOATS = ("DOUBLE", "FLOAT")
 _BIT_STEP = 16
 TEXT_BITS = 128
 _SqlType = Annotated[str, Meta(pattern=r"^[A-Z_]{1,20}(\(\d\d?,\d\d?\))?$")]
@@ -50,7 +51,7 @@ class Leaf(Struct, frozen=True):
     def places(self) -> int:
         if self.sql_type.startswith("DECIMAL("):
             return int(self.sql_type[:-1].rpartition(",")[2])
-        return _FLOAT_PLACES * (self.sql_type in ("DOUBLE", "FLOAT"))
+        return _FLOAT_PLACES * (self.sql_type in _FLOATS)
 
 
 class Terms(Struct, frozen=True, forbid_unknown_fields=True):
@@ -85,6 +86,11 @@ def _as_key(value: str, sql_type: str) -> str:
     )
 
 
+def _as_label(value: str, sql_type: str) -> str:
+    """Adding zero turns -0.0 into 0.0, which is the same group."""
+    return f"(({value}) + 0::{sql_type})::VARCHAR" if sql_type in _FLOATS else f"({value})::VARCHAR"
+
+
 def _as_count(value: str, leaf: Leaf) -> str:
     if leaf.kind is Kind.NUMBER:
         return f"replace(({value})::DECIMAL(38, {leaf.places})::VARCHAR, '.', '')::HUGEINT"
@@ -101,6 +107,8 @@ class OwnTable:
     ) -> None:
         self._database, self._source = database, f"own AS {identifier(query.aliases[side])}"
         keys = [(sql(pair[side]), self._type(pair[side])) for pair in query.keys]
+        for key in keys:
+            self._check_key(*key)
         cells = self._rows([_as_key(*key) for key in keys])
         digests = [None if None in row else digest([repr(row)]) for row in cells]
         if len(digests) > (pad_to or MAX_ROWS):
@@ -111,7 +119,9 @@ class OwnTable:
         own = [f"({sql(each)})" for each in query.filters if query.sides(each) <= {side}]
         kept = self._rows([" AND ".join(["true", *own])])
         grouped = [each for each in query.groups if query.sides(each) == {side}]
-        labels = self._rows([f"({sql(each)})::VARCHAR" for each in grouped] or ["NULL"])
+        labels = self._rows(
+            [_as_label(sql(each), self._type(each)) for each in grouped] or ["NULL"]
+        )
         if (groups := power_of_two(len(set(labels)))) > MAX_GROUPS:
             raise UsageError(f"the query has more than {MAX_GROUPS:,} groups")
         # Random numbers, so that the groups which are shown say nothing of the others.
@@ -124,6 +134,8 @@ class OwnTable:
         columns, leaves = {"group": np.array([numbers[each] for each in labels], np.int64)}, []
         for k, node in enumerate(query.leaves(side)):
             leaf = Leaf(self._type(node), 1)
+            if leaf.sql_type in _FLOATS:
+                self._check_size(sql(node))
             counts = [count for (count,) in self._rows([_as_count(sql(node), leaf)])]
             columns[f"value{k}"] = np.array([count or 0 for count in counts], object)
             columns[f"known{k}"] = np.array([count is not None for count in counts], bool)
@@ -156,12 +168,32 @@ class OwnTable:
             memory=memory,
         )
 
+    def _check_key(self, value: str, sql_type: str) -> None:
+        merges = f"count(DISTINCT {_as_key(value, sql_type)}) < count(DISTINCT ({value}))"
+        if kind_of(sql_type) is Kind.NUMBER and self._rows([merges])[0][0]:
+            raise UsageError(
+                f"the keys {value} differ only past 12 decimal places, which is all that a key has",
+                hint="Multiply both sides' keys by a power of ten.",
+            )
+
+    def _check_size(self, value: str) -> None:
+        ((largest,),) = self._rows([f"max(abs({value}))"])
+        if largest and largest < _LEAST_FLOAT:
+            raise UsageError(
+                f"{value} is at most {largest:.2g}, and would lose its digits: floats are rounded "
+                f"to {_FLOAT_PLACES} decimal places",
+                hint="Multiply it by a power of ten.",
+            )
+
     def _type(self, node: exp.Expr) -> str:
         found = str(
             self._database.execute(f"DESCRIBE SELECT {sql(node)} FROM {self._source}").fetchall()[
                 0
             ][1]
         )
+        if found == "INTERVAL":
+            # Equal intervals, such as a day and 24 hours, have different texts.
+            raise unsupported(f"the interval {sql(node)} as a key, a group or a value")
         return found if re.fullmatch(r"[A-Z_]+(\(\d+,\d+\))?", found) else "VARCHAR"
 
     def _rows(self, expressions: Sequence[str]) -> list[tuple[Any, ...]]:

@@ -40,7 +40,7 @@ def parse(text: str) -> exp.Select:
     if join.side or join.method or join.kind not in ("", "INNER", "CROSS"):
         raise unsupported(f"a {join.side or join.method or join.kind} JOIN")
     for node in tree.find_all(
-        exp.Subquery, exp.Window, exp.Distinct, exp.Rollup, exp.Cube, exp.GroupingSets
+        exp.Subquery, exp.Window, exp.Distinct, exp.Rollup, exp.Cube, exp.GroupingSets, exp.Collate
     ):
         raise unsupported(node)
     return tree
@@ -48,10 +48,11 @@ def parse(text: str) -> exp.Select:
 
 def tables_of(tree: exp.Select) -> list[exp.Table]:
     tables = [tree.args["from_"].this, tree.args["joins"][0].this]
-    if not all(
-        isinstance(each, exp.Table) and isinstance(each.this, exp.Identifier) for each in tables
-    ):
-        raise unsupported("a table that is not just a name")
+    for table in tables:
+        is_name = isinstance(table, exp.Table) and isinstance(table.this, exp.Identifier)
+        extras = {name for name, value in table.args.items() if value} - {"this", "db", "alias"}
+        if not is_name or extras or table.alias_column_names:
+            raise unsupported("a table that is not just a name")
     return tables
 
 
@@ -168,6 +169,19 @@ class _Names:
 
         return node.transform(qualify)
 
+    def refuse_shadows(self, node: exp.Expr) -> None:
+        """DuckDB would take the column, but the other side cannot know that we have one."""
+        for column in node.find_all(exp.Column):
+            name = column.name.lower()
+            if column.table or column.find_ancestor(exp.AggFunc) or name not in self._own:
+                continue
+            item = self._by_alias.get(name)
+            if item and not (isinstance(item, exp.Column) and item.name == name):
+                raise UsageError(
+                    f"{name!r} is both a column and the alias of something else",
+                    hint="Choose another alias.",
+                )
+
     def item(self, node: exp.Expr) -> exp.Expr:
         if not (isinstance(node, exp.Literal) and node.is_int):
             return self.qualified(node, aliases=True)
@@ -205,6 +219,7 @@ def analyse(tree: exp.Select, side: int, own_columns: Collection[str]) -> Query:
             each for each in names.items if query.sides(each) and not each.find(exp.AggFunc)
         ]
     elif group:
+        names.refuse_shadows(group)
         query.groups = list(map(names.item, group.expressions))
     if not query.keys or any(len(query.sides(each)) != 1 for each in query.groups):
         raise unsupported("a join without equal keys, or a group that is not one side's")
@@ -224,6 +239,8 @@ def analyse(tree: exp.Select, side: int, own_columns: Collection[str]) -> Query:
     elif order:
         terms = [each.copy() for each in order.expressions]
         for term in terms:
+            if not isinstance(term.this, exp.Column):
+                names.refuse_shadows(term.this)
             term.set("this", query.over_results(names.item(term.this)))
         query.final.set("order", exp.Order(expressions=terms))
     elif query.groups:
