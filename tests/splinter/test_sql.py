@@ -88,7 +88,16 @@ SAME_AS_DUCKDB = [
     "WITH RECURSIVE hop(n) AS (SELECT 1 UNION SELECT kind FROM shops JOIN hop ON id = n) "
     "SELECT n FROM hop ORDER BY n",
     "SELECT 1 + 1",
+    "SELECT count(*) FROM shops WHERE name ILIKE 'SHOPX 00%' ESCAPE 'X'",
+    "WITH k AS (SELECT 'OSLO' COLLATE NOCASE x) SELECT count(*) FROM shops "
+    "WHERE kind = 1 AND city = (SELECT x FROM k)",
+    "SELECT var_pop('nan'::DOUBLE + id), stddev_pop('inf'::DOUBLE + id) FROM shops WHERE id = 1",
 ]
+
+
+def test_a_with_clause_does_not_pass_for_the_table_of_its_name(db):
+    with pytest.raises(splinter.NotSupportedError, match="both a table and a WITH clause"):
+        db.execute("WITH cities AS (FROM cities LIMIT 1) SELECT count(*) FROM main.cities")
 
 
 @pytest.mark.parametrize("sql", SAME_AS_DUCKDB)

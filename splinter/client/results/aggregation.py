@@ -164,6 +164,9 @@ def _summed(
     if divisor <= 0:
         return None
     above, below = totals[measure, "above"], totals[measure, "below"]
+    # A single value has no spread, whatever it is.
+    if count == 1 and function.endswith("_pop"):
+        return 0
     if above or below:
         one_sided = function in ("sum", "avg") and not (above and below)
         return (math.inf if above else -math.inf) if one_sided else math.nan

@@ -69,6 +69,9 @@ class Surroundings(Protocol):
     def stands_alone(self, query: Tree) -> bool:
         """Whether a subquery names nothing of the queries around it."""
 
+    def may_collate(self, query: Tree) -> bool:
+        """Whether COLLATE is in a subquery, or in a WITH clause that it may name."""
+
     def to_sql(self, expression: Tree) -> str:
         """With the WITH clauses that it may name."""
 
@@ -204,7 +207,7 @@ class Scope:
     def _is_constant(self, tree: Tree) -> bool:
         if syntax.is_query(tree):
             unsteady = any(map(is_volatile, syntax.walk(tree)))
-            collated = any(p.get("class") == "COLLATE" for p in syntax.walk(tree))
+            collated = self.surroundings.may_collate(tree)
             return not (unsteady or collated) and self.surroundings.stands_alone(tree)
         if name := syntax.bare_name(tree):
             return name in _CLOCKS and not self.matches(name) and name not in self.aliases

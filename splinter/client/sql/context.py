@@ -66,6 +66,10 @@ class Context:
             return False
         return True
 
+    def may_collate(self, query: Tree) -> bool:
+        trees = [query, *(entry for entries in self.clauses for entry in entries)]
+        return any(part.get("class") == "COLLATE" for part in syntax.walk(trees))
+
     def to_sql(self, expression: Tree) -> str:
         if any(map(syntax.is_query, syntax.walk(expression))):
             return f"({self._closed(syntax.select(expression))})"

@@ -78,8 +78,14 @@ def _parse(sql: str) -> Parsed:
     if top:
         _add_limit(found[0], top[2] or top[3])
     _name_outputs(found[0], parts)
+    defined = {e["key"].lower() for p in parts if syntax.is_query(p) for e in p["cte_map"]["map"]}
     for part in parts:
         if part.get("type") == "BASE_TABLE" and part["schema_name"].lower() in _SCHEMAS:
+            if part["table_name"].lower() in defined:
+                raise NotSupportedError(
+                    f"{part['table_name']!r} names both a table and a WITH clause",
+                    hint="Give the WITH clause another name.",
+                )
             part |= {"schema_name": "", "catalog_name": ""}
             part["qualified_name"] = {"path": [part["table_name"]]}
     return Parsed(found[0], _rename_parameters(parts), hint)

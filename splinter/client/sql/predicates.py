@@ -182,7 +182,7 @@ class Reader:
                 hint="Add a condition that narrows the rows, or write PUBLIC(x NOT LIKE '...').",
             )
         if op == "ilike":
-            return call("lower", args[0]), "like", (_lower(args[1]), *args[2:])
+            return call("lower", args[0]), "like", tuple(map(_lower, args[1:]))
         return args[0], op, args[1:]
 
     def _in_list(self, node: Node) -> list[Clause] | None:
