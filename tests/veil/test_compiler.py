@@ -173,6 +173,9 @@ def test_a_web_servers_programs_are_not_published(tmp_path):
     secret = {
         "forms/contact.php": "<?php $smtp_password = 'quillwort';",
         "Config.PHP.bak": "\ufeff<?\r\n$password = 'quillwort';",
+        "config.inc": "<?php $password = 'quillwort';",
+        "#db.php#": "<?php $password = 'quillwort';",
+        "db.inc.php.1": "<?php $password = 'quillwort';",
         "mail.asp": '<html><% password = "quillwort" %>',
         "cgi-bin/mail.cgi": "#!/usr/bin/perl\n$password = 'quillwort';",
     }
@@ -180,6 +183,25 @@ def test_a_web_servers_programs_are_not_published(tmp_path):
     site = build(tmp_path, secret | public)
     assert site._root.entries.keys() == {f"/{name}" for name in (*public, "index.html")}
     assert {finding.file for finding in site.findings if finding.kind == "skipped"} == {*secret}
+
+
+def test_settings_databases_and_backups_are_published_only_if_the_site_names_them(tmp_path):
+    left = ["prod.env", "backup.sql.gz", "data/users.db", "app.py", "index.html.bak", "notes.txt~"]
+    used = ["data/places.sqlite", "my lesson.py"]
+    texts = {
+        "app.js": "fetch(base + 'places.sqlite')",
+        "lessons.html": "<a href='my%20lesson.py'>Source</a>",
+    }
+    site = build(tmp_path, dict.fromkeys(left + used, "quillwort") | texts)
+    assert site._root.entries.keys() == {f"/{name}" for name in (*used, *texts, "index.html")}
+    assert {finding.file for finding in site.findings if finding.kind == "skipped"} == {*left}
+
+
+def test_a_projects_folder_does_not_pass_for_its_site(tmp_path):
+    (tmp_path / "public").mkdir()
+    (tmp_path / "public/index.html").write_text("<p>Home")
+    with pytest.raises(hushkit.UsageError, match="its public/ has one"):
+        veil.compile_site(tmp_path, name="example.org")
 
 
 def test_an_exit_link_is_spelled_as_browsers_do_or_refused(tmp_path):

@@ -19,6 +19,7 @@ from hushkit.veil.compiler.intake import Intake, ThirdPartyError
 from hushkit.veil.compiler.markup import compile_html
 from hushkit.veil.compiler.media import is_worth_streaming, segmented
 from hushkit.veil.compiler.pdf import PDF, pdf_viewer
+from hushkit.veil.compiler.private import Mentions, may_be_left_over
 from hushkit.veil.compiler.references import Import, References, is_local
 from hushkit.veil.compiler.report import Finding
 from hushkit.veil.compiler.scripts import compile_script
@@ -47,6 +48,8 @@ _DATABASES = re.compile(r"[iI]ndexedDB|\bcaches\b")
 _DATABASES_IN_PAGES = re.compile(
     r"[iI]ndexedDB|\bcaches\s*(?:\??\.\w|[)}=&])|(?:[.'\"`]|typeof )caches"
 )
+_NAMING_TYPES = (HTML, CSS, SCRIPT, "application/json")
+_BUILD_FOLDERS = ("public", "dist", "build", "_site", "out")
 COMPILERS = {HTML: compile_html, CSS: compile_css, SCRIPT: compile_script}
 
 
@@ -145,6 +148,7 @@ class _Compiler:
             else:
                 self._note(key, report.SKIPPED, "a link out of the folder that no page uses")
         if find("/", self.entries, self._intake.redirects) is None:
+            self._refuse_a_project_folder()
             self._note("/index.html", report.MISSING, "visitors must type the name of a page")
 
     def _note(self, key: str, kind: str, reason: str) -> None:
@@ -158,17 +162,38 @@ class _Compiler:
             return []
         if RULES_FILE in folder.paths:
             self._take_rules(folder.read(RULES_FILE).decoded()[0])
-        linked = []
+        linked, doubtful = [], []
         # Pages first: they tell the type and the encoding of the files that they use.
         for key in sorted(folder.paths, key=lambda key: type_by_name(key) != HTML):
             if folder.leads_outside(key):
                 linked.append(key)
-                continue
-            try:
-                self._intake.take_file(key)
-            except UnavailableError as error:
-                self._note(key, report.SKIPPED, str(error))
+            elif may_be_left_over(key):
+                doubtful.append(key)
+            else:
+                self._take_file(key)
+        files = self._intake.files.values() if doubtful else ()
+        mentions = Mentions(file.content for file in files if file.type in _NAMING_TYPES)
+        for key in doubtful:
+            if key in mentions:
+                self._take_file(key)
+            else:
+                self._note(key, report.SKIPPED, "it may be private, and no page or script names it")
         return linked
+
+    def _take_file(self, key: str) -> None:
+        try:
+            self._intake.take_file(key)
+        except UnavailableError as error:
+            self._note(key, report.SKIPPED, str(error))
+
+    def _refuse_a_project_folder(self) -> None:
+        """Its site would have no home page, and its sources would be public."""
+        for built in _BUILD_FOLDERS:
+            if self._intake.folder and f"/{built}/index.html" in self.entries:
+                raise UsageError(
+                    f"the folder has no index.html, but its {built}/ has one",
+                    hint=f"Pass that {built}/ folder, which is probably the site.",
+                )
 
     def _take_rules(self, text: str) -> None:
         for line, rule in read_rules(text):

@@ -4,7 +4,6 @@ import gzip
 import http.client
 import mimetypes
 import os
-import re
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,20 +17,13 @@ from w3lib.encoding import html_to_unicode, resolve_encoding
 
 from hushkit.common.errors import UsageError
 from hushkit.common.net.tls import client_context
+from hushkit.veil.compiler.private import holds_private_key, is_server_program
 from hushkit.veil.formats.root import CLOSE, CSS, HTML, MAX_OBJECT_BYTES, OPEN, SCRIPT
 
 UNKNOWN_TYPE = "application/octet-stream"
 _TIMEOUT_SECONDS = 60
 # Under such a domain, a page that declares nothing and is not UTF-8 is read as Windows-1252.
 _WESTERN = "https://example.fr"
-_KEY_MARKER = re.compile(rb"-----BEGIN [A-Z0-9 ]{0,40}PRIVATE KEY[A-Z ]{0,10}-*")
-# With the start of its body, which a source map or a search index that names the marker lacks.
-_PRIVATE_KEY = re.compile(
-    _KEY_MARKER.pattern + rb"(?:\s|\\[rn]|[\w-]{1,40}: [^\n]{0,200}\n){0,40}+[A-Za-z0-9+/]{16}"
-)
-# A host would run these and never show them, so they may hold passwords. A mirror has their output.
-_PROGRAM_NAME = re.compile(r"\.(php\d?|phtml|aspx?|jsp|cgi)(~|\.bak|\.old|\.orig)?$", re.IGNORECASE)
-_PROGRAM_CODE = re.compile(rb"<\?(php|=|\s)|<%|\A#!", re.IGNORECASE)
 _TOO_LARGE = "larger than 128 MiB"
 
 # Python's own table, not the machine's: the same folder must compile alike everywhere.
@@ -123,9 +115,9 @@ class Folder:
         kind = type_by_name(key)
         # A page may explain keys, and a library may read them.
         may_quote = kind in (HTML, CSS, SCRIPT)
-        if _KEY_MARKER.match(content) or (not may_quote and _PRIVATE_KEY.search(content)):
+        if holds_private_key(content, may_quote=may_quote):
             raise UnavailableError("it holds a private key")
-        if _PROGRAM_NAME.search(key) and _PROGRAM_CODE.search(content):
+        if kind != HTML and is_server_program(key, content):
             raise UnavailableError("it is a program for a web server, whose source is not public")
         return File(content, kind)
 
