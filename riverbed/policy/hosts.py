@@ -70,6 +70,8 @@ class HostPattern:
 
     @classmethod
     def parse(cls, text: str) -> Self:
+        if re.fullmatch(r"[\d.]+/\d+", text):
+            raise ValueError(f"{text!r} is a range; list each address")
         if "/" in text:
             raise ValueError(f"{text!r} is a URL; write the host name alone")
         rest = text.removeprefix("*.")

@@ -55,6 +55,15 @@ def test_an_idle_connection_or_worker_is_no_job(tmp_path, proxy, python):
     assert "cut short" not in server.log
 
 
+def test_flasks_reloader_is_no_job(tmp_path, proxy):
+    (folder := tmp_path / "app").mkdir()
+    (folder / "app.py").write_text("import flask\nflask.Flask('idle').run(port=8000, debug=True)")
+    with Server(tmp_path / "state", *SOON, folder=folder) as server:
+        assert proxy.user(server, STORED).request("GET").status_code == 404
+        wait_until(lambda: all_stopped(server), 20)
+    assert "cut short" not in server.log
+
+
 def test_without_the_watch_on_timers_it_would_be_lost(tmp_path, proxy, python):
     """The control: under -E, Python loads nothing of Riverbed's."""
     app = (python, "-E", *f"{UVICORN}asyncio".split())

@@ -18,7 +18,8 @@ if TYPE_CHECKING:
 JOB, VISITED, UNSEEN = "/run/.job-", "/run/.visited", "/run/.unseen-loop"
 IDLE = "/run/.idle-"
 # A request may start their threads, which poll for ever and do no job.
-_FILE_WATCHERS = ("streamlit.watcher", "watchdog")
+_RELOADER = "werkzeug._reloader"
+_FILE_WATCHERS = ("streamlit.watcher", "watchdog", _RELOADER)
 _UNSEEN_LOOPS = ("gevent.hub", "eventlet.hubs", "trio", "twisted.internet.reactor")
 # They set timers for their callers.
 _GO_BETWEENS = ("asyncio", "anyio", "tornado", "uvloop", "_riverbed", __name__)
@@ -155,8 +156,12 @@ def _watch_threads(thread_class: Any) -> None:
             thread.queue.get = _idling(thread, thread.queue.get)
         start(thread)
         callers = (module for module, _ in _callers(sys._getframe(1)))
-        if next((m for m in callers if not m.startswith(_STARTERS)), "").startswith(_FILE_WATCHERS):
+        starter = next((module for module in callers if not module.startswith(_STARTERS)), "")
+        if starter.startswith(_FILE_WATCHERS):
             _attempt(os.mkdir, f"{IDLE}{thread.native_id}")
+        if starter == _RELOADER:
+            # It gives the server that thread, and polls in its own.
+            _attempt(os.mkdir, f"{IDLE}{sys.modules['threading'].get_native_id()}")
 
     thread_class.start = starting
 
