@@ -15,15 +15,15 @@ def seeds():
         @font-face { src: url(/sample.ttf), url('a.woff2') } @media (x) { b { c: url(#d) } }"""
 
 
-def tokens(values):
+def tokens(values, skipped):
     for token in values:
-        if token.type not in ("comment", "whitespace"):
+        if token.type not in ("comment", "whitespace", *skipped):
             yield token.type, getattr(token, "value", getattr(token, "lower_name", None))
-            yield from tokens(getattr(token, "content", getattr(token, "arguments", ())))
+            yield from tokens(getattr(token, "content", getattr(token, "arguments", ())), skipped)
 
 
-def parsed(text):
-    return list(tokens(tinycss2.parse_component_value_list(text)))
+def parsed(text, *skipped):
+    return list(tokens(tinycss2.parse_component_value_list(text), skipped))
 
 
 def check(data):
@@ -34,7 +34,9 @@ def check(data):
     if not any(
         kind == "at-keyword" and v.lower() in ("namespace", "supports") for kind, v in found
     ):
-        for before, (kind, value) in zip([None, *found], found, strict=False):
+        # Nothing is fetched from within square brackets.
+        live = parsed(compiled, "[] block")
+        for before, (kind, value) in zip([None, *live], live, strict=False):
             if kind == "url" or (kind == "string" and before == ("function", "url")):
                 assert not value.lstrip().lower().startswith(("http", "/")), compiled
     (variant,) = make_variants(compiled.encode(), CSS, 1)
