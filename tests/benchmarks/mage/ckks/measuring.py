@@ -55,7 +55,7 @@ def in_a_process(task, arguments, *, folder=None, limit=None, os_paging=False):
     with memory_limit(limit) if limit else nullcontext([]) as prefix:
         command = [*prefix, sys.executable, "-P", _SERVER, task, json.dumps(arguments)]
         ended = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
-    assert ended.returncode == 0, ended.stderr
+    assert ended.returncode == 0, ended.stderr or "killed, probably by its memory limit"
     return json.loads(ended.stdout)
 
 
