@@ -120,7 +120,9 @@ class Model:
             return self._types
         # A weight's rounding error is multiplied by its feature, however small the weight is.
         largest = max(-rows.low, rows.high, 1)
-        needed = math.ceil(math.log10(largest)) - rows.places + self._places - 1
+        # Scores that are only compared need a place less than a regression's values.
+        kept = self._places - (1 if self.classes is None else 2)
+        needed = math.ceil(math.log10(largest)) - rows.places + kept
         first = self._types["weights0"]
         finer = 10 ** (more := max(0, needed - first.places))
         widened = ranged(first.least * finer, first.greatest * finer, first.places + more)
