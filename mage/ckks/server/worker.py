@@ -50,7 +50,10 @@ class Worker:
             step: self._key(files.rotation_part(step), scheme.context.from_galois_str)
             for step in interface.rotation_steps
         }
-        self._handlers: dict[int, Callable[[HostCall], None]] = {
+
+    def _handlers(self) -> dict[int, Callable[[HostCall], None]]:
+        """Kept on the worker, they would form a cycle, and its keys would outlive the run."""
+        return {
             Op.INPUT: self._input,
             Op.OUTPUT: self._output,
             Op.PLAIN_INPUT: self._encode,
@@ -71,6 +74,7 @@ class Worker:
     def run(self, tick: Callable[[], None] | None = None) -> None:
         job, header, done, next_status = self._job, self._header, 0, 0.0
         folder = Path(job.swap_folder) if job.swap_folder else None
+        handlers = self._handlers()
         with open_frames(header.workers[self._number], header.page_size, folder) as swap:
 
             def report(count: int) -> None:
@@ -83,7 +87,7 @@ class Worker:
                     self._home.read_plan, job.contents.section_starts[self._number]
                 ):
                     for call in machine.run(self._scheme.ring, swap, code, literals):
-                        self._handlers[call.opcode](call)
+                        handlers[call.opcode](call)
                         if time.monotonic() > next_status:
                             report(done + call.position)
                             next_status = time.monotonic() + _STATUS_SECONDS

@@ -18,8 +18,6 @@ BUFFERS = 32 * MIB
 """What a forked party's cgroup allows beyond the budget: buffers, sockets and its files' cache."""
 PYTHON = 48 * MIB
 """The same for each process of a CKKS server, which loads Python inside the cgroup."""
-DEEPER = 16 * MIB
-"""What rstats takes besides, for the keys and tables of its larger parameters."""
 
 
 class Comparison(NamedTuple):
@@ -84,9 +82,7 @@ def _compare_ckks(name, n, budget, workers, repeats):
     with measuring.encrypted(name, n) as workload:
         unbounded = workload.plan(None, workers)
         budget = budget or unbounded.unbounded_bytes // 4
-        limit = budget + (PYTHON + DEEPER * (name == "rstats")) * (
-            1 if workers == 1 else 1 + workers
-        )
+        limit = budget + PYTHON * (1 if workers == 1 else 1 + workers)
         runs = {
             UNBOUNDED: workload.run(unbounded, repeats=repeats, warm_up=1),
             PLANNED: workload.planned(budget, workers=workers, repeats=repeats, warm_up=1),

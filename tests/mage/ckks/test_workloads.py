@@ -64,3 +64,13 @@ def test_any_page_size_that_holds_a_product_will_do():
     check_results(plan, ckks.run_local(plan, inputs), workload_results("rstats", inputs))
     with pytest.raises(UsageError, match="needs pages of at least"):
         mage.plan(program("rstats"), page_size="256KiB")
+
+
+def test_a_run_frees_its_keys_without_waiting_for_the_collector():
+    gc.collect()
+    gc.disable()
+    try:
+        check(lambda x: x * x, {"x": 8})
+        assert not any(type(each) is Worker for each in gc.get_objects())
+    finally:
+        gc.enable()
