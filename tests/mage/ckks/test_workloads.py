@@ -1,9 +1,12 @@
+import gc
+
 import pytest
 
 from hushkit import UsageError, mage
 from hushkit.mage import ckks
+from hushkit.mage.ckks.server.worker import Worker
 from tests.mage.ckks import paper_workloads as workloads
-from tests.mage.ckks.checks import SIZES, check_results, workload_inputs, workload_results
+from tests.mage.ckks.checks import SIZES, check, check_results, workload_inputs, workload_results
 
 
 def program(name, **options):
