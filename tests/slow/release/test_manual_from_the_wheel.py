@@ -9,6 +9,7 @@ WITHOUT_SOURCE = (
     "LICENSE",
     "README.md",
     "splinter/apps/samples",
+    "native/tcp",
     "pyproject.toml",
     "docs",
     "examples",
