@@ -31,7 +31,8 @@ ReadFlag = Annotated[
         "--read",
         metavar="NAME=VALUE",
         help="Settle what a file leaves open: encoding, separator, quote, comment, header_line, "
-        "skip_rows, footer_rows, sheet, decimal, date_order, missing, text, type. Repeatable.",
+        "skip_rows, footer_rows, totals, sheet, decimal, date_order, missing, text, type. "
+        "Repeatable.",
     ),
 ]
 StateFlag = Annotated[

@@ -33,6 +33,7 @@ class ReadOptions(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fiel
     header_line: _Count | None = None
     skip_rows: _Count | None = None
     footer_rows: _Count | None = None
+    totals: Literal["drop", "keep"] | None = None
     sheet: str | None = None
     decimal: Literal[".", ","] | None = None
     date_order: Literal["dmy", "mdy", "ymd"] | None = None
@@ -64,8 +65,8 @@ class ReadOptions(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fiel
             raise UsageError(
                 f"bad option for reading a table: {error}",
                 hint=f"The options are {', '.join(cls.__struct_fields__)}; decimal is . or , "
-                "and date_order is dmy, mdy or ymd. A type is COLUMN:TYPE, with text, integer, "
-                "decimal, double, boolean, date or timestamp.",
+                "date_order is dmy, mdy or ymd, and totals is drop or keep. A type is COLUMN:TYPE, "
+                "with text, integer, decimal, double, boolean, date or timestamp.",
             ) from None
         if options.quote and options.quote == options.separator:
             raise UsageError("the quote and the separator are the same character")

@@ -1,7 +1,6 @@
 """Part a file's header from its body, and give the body as tidy rows of text."""
 
-import re
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
 from itertools import dropwhile, islice
@@ -20,8 +19,8 @@ from hushkit.common.tables.layout import (
     second_header,
 )
 from hushkit.common.tables.options import ReadOptions
+from hushkit.common.tables.totals import TOTAL_LABEL, labelled, refuse_subtotals
 
-TOTAL_LABEL = re.compile(r"((grand |sub)?totals?|sum|summe|gesamt):?", re.IGNORECASE)
 FOOTER_ROWS = 20
 """How far from the end a total is looked for."""
 
@@ -46,7 +45,7 @@ class Sheet:
         expected: Collection[str],
         warn: Callable[[str], None],
     ) -> None:
-        self._read, self._footer_rows = read, options.footer_rows
+        self._read, self._footer_rows, self._totals = read, options.footer_rows, options.totals
         head = list(first_rows(read()))
         if head and len(head[-1].cells) > MAX_CELLS:
             check_width(len(head[-1].cells))
@@ -71,14 +70,23 @@ class Sheet:
         unused = self._unnamed_and_empty()
         self.positions = {name: at for at, name in enumerate(names) if at not in unused}
         self.traits = Traits()
+        if self._totals is None and len(names) > 1:
+            refuse_subtotals(self._body())
+        elif self._totals == "drop":
+            labels = Counter(label for _, label in labelled(self._body()) if label)
+            if labels:
+                warn(f"left out rows of totals, {labels.total():,} in all: {', '.join(labels):.80}")
 
     def rows(self) -> Iterator[list[str]]:
         """As wide as the header, without blank rows, repeated headers or the footer."""
+        if self._totals == "drop":
+            yield from (row for row, label in labelled(self._body()) if label is None)
+            return
         last = deque[list[str]](maxlen=FOOTER_ROWS)
         for row in self._body():
             last.append(row)
             yield row
-        if self._footer_rows is None and len(self.header.cells) > 1:
+        if self._footer_rows is None and self._totals is None and len(self.header.cells) > 1:
             for count, row in enumerate(reversed(last), 1):
                 self._refuse_total(row, count)
                 # A row with one cell may be a footnote.

@@ -13,16 +13,10 @@ from hushkit.common.errors import UsageError
 from hushkit.common.tables.delimited import MAX_ROW_BYTES, Delimited
 from hushkit.common.tables.layout import check_width, column_names, folded
 from hushkit.common.tables.options import ReadOptions
-from hushkit.common.tables.rows import (
-    FOOTER_ROWS,
-    TOTAL_LABEL,
-    Sheet,
-    Traits,
-    delimited_sheet,
-    workbook_sheet,
-)
+from hushkit.common.tables.rows import FOOTER_ROWS, Sheet, Traits, delimited_sheet, workbook_sheet
 from hushkit.common.tables.sources import Format
 from hushkit.common.tables.sql import file_literal, identifier, literal
+from hushkit.common.tables.totals import TOTAL_LABEL
 
 STAGED = "temp.hushkit_staged"
 PART = "temp.hushkit_part"
@@ -102,6 +96,7 @@ class Stager:
         """DuckDB is many times faster. Its rows stand only if `sheet` would have changed none."""
         header = [tidy(cell) for cell in sheet.header.cells]
         drops_rows = file.comment or self.options.skip_rows or self.options.footer_rows
+        drops_rows = drops_rows or self.options.totals == "drop"
         if drops_rows or file.quotes_keep or sheet.header.line != sheet.has_names:
             return False
         with suppress(duckdb.InvalidInputException):

@@ -1,0 +1,87 @@
+"""Rows of totals and subtotals, which a sum over the table would count twice."""
+
+import math
+import re
+from collections.abc import Iterable, Iterator
+
+from hushkit.common.errors import UsageError
+from hushkit.common.tables import numbers
+
+_TOTAL = r"(?:grand |sub[- ]?)?totals?|sum|(?:zwischen|gesamt)?summe|gesamt(?:ergebnis)?"
+TOTAL_LABEL = re.compile(rf"(?:{_TOTAL}):?", re.IGNORECASE)
+# Spreadsheets write "East Total" below the rows of East.
+_GROUP_LABEL = re.compile(
+    rf"(.+?):? (?:{_TOTAL}|ergebnis):?|(?:{_TOTAL})(?: for|:)? (.+?):?", re.IGNORECASE
+)
+_LONGEST_LABEL = 200
+_SEARCHED_CELLS, _SEARCHED_CHARACTERS = 100_000, 2_000_000
+_ROUNDING = 1e-3
+
+
+def labelled(rows: Iterable[list[str]]) -> Iterator[tuple[list[str], str | None]]:
+    """Each row, with the cell that calls it a total if there is one."""
+    above: dict[int, str] = {}
+    for row in rows:
+        filled = {at: cell for at, cell in enumerate(row) if cell}
+        label = next((cell for at, cell in filled.items() if _is_label(cell, above.get(at))), None)
+        if label is None:
+            above |= filled
+        yield row, label
+
+
+def _is_label(cell: str, above: str | None) -> bool:
+    if len(cell) > _LONGEST_LABEL:
+        return False
+    of_group = _GROUP_LABEL.fullmatch(cell)
+    return bool(TOTAL_LABEL.fullmatch(cell) or (of_group and above and above in of_group.groups()))
+
+
+def _head(rows: Iterable[list[str]]) -> Iterator[list[str]]:
+    """A report shows its first subtotal early, and Python would be slow over a large table."""
+    cells = characters = 0
+    for row in rows:
+        yield row
+        cells, characters = cells + len(row), characters + sum(map(len, row))
+        if cells >= _SEARCHED_CELLS or characters >= _SEARCHED_CHARACTERS:
+            return
+
+
+def refuse_subtotals(body: Iterable[list[str]]) -> None:
+    """Only one that adds up, since a product or a category may have such a name."""
+    rows = list(_head(body))
+    if not re.search("total|sum|gesamt|ergebnis", "".join(map("".join, rows)).lower()):
+        return
+    group: list[list[str]] = []
+    found = None
+    for row, label in labelled(rows):
+        # With only footnotes below, it is the table's footer instead.
+        if found and sum(map(bool, row)) > 1:
+            raise UsageError(
+                f"the row {found!r} is a subtotal of the rows above it, which would count twice",
+                hint="Pass --read totals=drop to leave out all totals, or totals=keep.",
+            )
+        if label is None:
+            group.append(row)
+            continue
+        if len(group) > 1 and not _is_category(label, row, group[-1]) and _adds_up(row, group):
+            found = label
+        group = []
+
+
+def _is_category(label: str, row: list[str], above: list[str]) -> bool:
+    """As in statistics, where each year has a row for Male, Female and Total."""
+    repeats = any(cell and cell == other for cell, other in zip(row, above, strict=True))
+    return repeats and label.lower() in ("total", "gesamt")
+
+
+def _adds_up(row: list[str], group: list[list[str]]) -> bool:
+    return any(
+        math.isclose(total, sum(_value(each[at], mark) for each in group), rel_tol=_ROUNDING)
+        for at, cell in enumerate(row)
+        for mark in ".,"
+        if (total := _value(cell, mark))
+    )
+
+
+def _value(cell: str, mark: str) -> float:
+    return float(numbers.parse(cell, mark) or 0)
