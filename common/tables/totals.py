@@ -15,6 +15,7 @@ _GROUP_LABEL = re.compile(
 )
 _LONGEST_LABEL = 200
 _SEARCHED_CELLS, _SEARCHED_CHARACTERS = 100_000, 2_000_000
+_JUDGED_LABELS = 3  # of many, one would add up by chance
 _ROUNDING = 1e-3
 
 
@@ -22,18 +23,23 @@ def labelled(rows: Iterable[list[str]]) -> Iterator[tuple[list[str], str | None]
     """Each row, with the cell that calls it a total if there is one."""
     above: dict[int, str] = {}
     for row in rows:
-        filled = {at: cell for at, cell in enumerate(row) if cell}
-        label = next((cell for at, cell in filled.items() if _is_label(cell, above.get(at))), None)
-        if label is None:
-            above |= filled
+        if (label := _label(row, above)) is None:
+            above |= {at: cell for at, cell in enumerate(row) if cell}
         yield row, label
 
 
-def _is_label(cell: str, above: str | None) -> bool:
-    if len(cell) > _LONGEST_LABEL:
-        return False
-    of_group = _GROUP_LABEL.fullmatch(cell)
-    return bool(TOTAL_LABEL.fullmatch(cell) or (of_group and above and above in of_group.groups()))
+def _label(row: list[str], above: dict[int, str]) -> str | None:
+    for at, cell in enumerate(row):
+        if len(cell) > _LONGEST_LABEL:
+            continue
+        if TOTAL_LABEL.fullmatch(cell):
+            return cell
+        if of_group := _GROUP_LABEL.fullmatch(cell):
+            # "Q1 Total" has only figures beside it, where "Total Recall" has its director.
+            is_alone = not any(map(str.isalpha, "".join(row).replace(cell, "")))
+            if is_alone or above.get(at) == (of_group[1] or of_group[2]):
+                return cell
+    return None
 
 
 def _head(rows: Iterable[list[str]]) -> Iterator[list[str]]:
@@ -51,21 +57,19 @@ def refuse_subtotals(body: Iterable[list[str]]) -> None:
     rows = list(_head(body))
     if not re.search("total|sum|gesamt|ergebnis", "".join(map("".join, rows)).lower()):
         return
-    group: list[list[str]] = []
-    found = None
-    for row, label in labelled(rows):
-        # With only footnotes below, it is the table's footer instead.
-        if found and sum(map(bool, row)) > 1:
+    places = [(at, label) for at, (_, label) in enumerate(labelled(rows)) if label]
+    start = 0
+    for at, label in places[:_JUDGED_LABELS]:
+        row, group, start = rows[at], rows[start:at], at + 1
+        # With only footnotes below, a plain total is the table's footer instead.
+        is_last = not any(sum(map(bool, below)) > 1 for below in rows[start:])
+        if len(group) < 2 or (is_last and TOTAL_LABEL.fullmatch(label)):
+            continue
+        if not _is_category(label, row, group[-1]) and _adds_up(row, group):
             raise UsageError(
-                f"the row {found!r} is a subtotal of the rows above it, which would count twice",
+                f"the row {label!r} is a subtotal of the rows above it, which would count twice",
                 hint="Pass --read totals=drop to leave out all totals, or totals=keep.",
             )
-        if label is None:
-            group.append(row)
-            continue
-        if len(group) > 1 and not _is_category(label, row, group[-1]) and _adds_up(row, group):
-            found = label
-        group = []
 
 
 def _is_category(label: str, row: list[str], above: list[str]) -> bool:

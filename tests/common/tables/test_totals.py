@@ -26,6 +26,7 @@ REPORTS = {
     "label first": report(("Total for East", ""), ("Total: West", "")),
     "typed": report(("", "Sub-total:"), ("", "Sub-total:")),
     "beside its group": report(("East", "Subtotal"), ("West", "Subtotal")),
+    "named otherwise": report(("Q1 total", ""), ("Total abroad", "")),
     "plain": report(("TOTAL", ""), ("TOTAL", "")),
 }
 
@@ -56,6 +57,11 @@ def test_a_pivot_table_names_each_group_once(read):
         read(saved.getvalue())
 
 
+def test_a_last_total_with_a_longer_name_is_found_too(read):
+    with pytest.raises(UsageError, match="'Total costs' is a subtotal"):
+        read("item,cost\nrent,900\nfood,300\nTotal costs,1200\n")
+
+
 def test_a_stream_treats_them_alike(tmp_path):
     path = tmp_path / "t.csv"
     path.write_text("item;price\na;1.000,50 €\nb;2,00 €\nZwischensumme;1.002,50 €\nc;3,00 €\n")
@@ -70,7 +76,7 @@ def test_a_stream_treats_them_alike(tmp_path):
         "brand,price\nOral,2\nColgate,3\nColgate Total,4\nAim,1\n",
         "brand,price\nColgate,3\nColgate Total,3\nAim,1\n",
         "firm,stations\nShell,20\nEsso,30\nTotal,40\nAral,50\n",
-        "film,year\nAlien,1\nHeat,2\nTotal Recall,3\nUp,4\n",
+        "id,film,genre\n1,Alien,horror\n2,Heat,crime\n3,Total Recall,action\n4,Up,family\n",
         "year,sex,people\n2020,Male,1\n2020,Female,2\n2020,Total,3\n2021,Male,2\n",
     ],
 )
