@@ -307,20 +307,31 @@ def test_back_keeps_what_was_typed_and_closes_a_dialog(page, server):
 def test_a_new_entry_after_back_shortens_the_history(page, server):
     visitor = visit(page, server.url, NAME)
 
-    def check():
-        seen = page.run("history.pushState(0, ''); return history.length")
-        wait_until(lambda: visitor.in_shell("return history.length") == seen, 10)
-        visitor.enter_page()
+    def in_page(script):
+        # WebKit's driver loses its frame whenever the shell's history changes.
+        with suppress(BrowserError):
+            visitor.enter_page()
+            return page.run(script)
 
-    page.run("for (const n of [1, 2, 3]) history.pushState(n, ''); history.go(-2)")
-    until(page, "history.state === 1")
-    check()
-    check()
+    def push(count):
+        before = visitor.in_shell("return history.state")
+        visitor.enter_page()
+        seen = page.run(
+            f"for (let n = 1; n <= {count}; n++) history.pushState(n, ''); return history.length"
+        )
+        wait_until(lambda: visitor.in_shell("return history.state") == before + count, 10)
+        wait_until(lambda: visitor.in_shell("return history.length") == seen, 10)
+
+    push(3)
+    visitor.in_shell("history.go(-2)")
+    wait_until(lambda: in_page("return history.state") == 1)
+    push(1)
+    push(1)
+    visitor.enter_page()
     visitor.navigate(lambda: page.click(page.find("#next")))
     visitor.navigate(lambda: visitor.in_shell("history.go(-2)"))
-    check()
-    page.run("for (let n = 0; n < 55; n++) history.pushState(n, '')")
-    check()
+    push(1)
+    push(55)
 
 
 def test_a_file_is_offered_under_its_own_name(page, server):

@@ -5,8 +5,8 @@ import { indirectEval } from "./late-code.js";
 
 export const URL_PARTS = ["protocol", "host", "hostname", "port", "pathname", "search", "hash"];
 const TARGET = "data-veil-target";
-// What Chromium and Firefox keep of a tab's history.
-const MOST_ENTRIES = 50;
+// What WebKit keeps of a tab's history, and what Chromium and Firefox do.
+const MOST_ENTRIES = navigator.vendor.startsWith("Apple") ? 100 : 50;
 
 /** @type {unknown} */
 let state = null;
