@@ -15,6 +15,7 @@ ORDINARY := -n 3 --dist loadfile -m 'not slow'
 SLOW_PACKAGES := clang gcc-aarch64-linux-gnu libc6-dev-arm64-cross postgresql qemu-user valgrind
 SLOW_PACKAGES += gcc-arm-none-eabi libnewlib-arm-none-eabi libclang-rt-dev qemu-system-arm tshark
 SLOW_PACKAGES += webkit2gtk-driver xvfb default-jdk-headless libpostgresql-jdbc-java odbc-postgresql unixodbc
+SLOW_PACKAGES += redis-server
 
 .PHONY: demo test test-sanitizers test-slow test-oldest coverage bench figures fuzz testbed-image testbed-test
 .PHONY: setup lint lint-python lint-browser lint-c manual format lock clean
