@@ -8,6 +8,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 import psutil
 
@@ -73,12 +74,19 @@ class Footprint:
     processes: int
 
     @classmethod
-    def of(cls, pid):
+    def of(cls, pid, *, with_files=True):
+        """Its share of a program's files changes when others start that program, or end it."""
         sizes = []
         for member in family(pid):
-            with suppress(psutil.NoSuchProcess):
-                sizes.append((member.memory_full_info().pss / 2**20, member.num_fds()))
+            with suppress(psutil.NoSuchProcess, FileNotFoundError, ProcessLookupError):
+                size = member.memory_full_info().pss - (0 if with_files else _mapped_files(member))
+                sizes.append((size / 2**20, member.num_fds()))
         return cls(sum(size for size, _ in sizes), sum(count for _, count in sizes), len(sizes))
+
+
+def _mapped_files(process):
+    totals = Path(f"/proc/{process.pid}/smaps_rollup").read_text()
+    return 1024 * int(totals.partition("Pss_File:")[2].split()[0])
 
 
 def crowd(pid, visit, *, clients=200, seconds=60, growth_mebibytes=32, settle=1):

@@ -228,7 +228,11 @@ def test_a_crowd_is_seated_or_refused_and_leaves_nothing(world, remote):
     def visit():
         with Stub(world.server.url, HIDDEN, "/second") as stub:
             last = stub.until(None, lambda m: m["type"] == "end" or m.get("loaded"))
-            assert last.get("reason") == "busy" or is_near(stub.colour(*LAMP), GREEN)
+            if last["type"] == "end":
+                assert last["reason"] == "busy"
+            # On a busy machine, the picture at the load event may be of a part of the page.
+            elif not is_near(stub.colour(*LAMP), GREEN):
+                stub.until("frame", lambda _: is_near(stub.colour(*LAMP), GREEN))
             return last["type"]
 
     def keep_visiting(deadline):
@@ -244,7 +248,7 @@ def test_a_crowd_is_seated_or_refused_and_leaves_nothing(world, remote):
             outcomes = [outcome for some in visits for outcome in some]
         # The pool fills again, and the last contexts' processes end.
         time.sleep(10)
-        footprint = Footprint.of(remote.process.pid)
+        footprint = Footprint.of(remote.process.pid, with_files=False)
         print(json.dumps({kind: outcomes.count(kind) for kind in ("frame", "end")}), footprint)
         assert "frame" in outcomes and "end" in outcomes
         return footprint
