@@ -64,8 +64,8 @@ class ReadOptions(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fiel
         except msgspec.ValidationError as error:
             raise UsageError(
                 f"bad option for reading a table: {error}",
-                hint=f"The options are {', '.join(cls.__struct_fields__)}; decimal is . or , "
-                "date_order is dmy, mdy or ymd, and totals is drop or keep. A type is COLUMN:TYPE, "
+                hint=f"The options are {', '.join(cls.__struct_fields__)}; totals is drop or keep, "
+                "decimal is . or , and date_order is dmy, mdy or ymd. A type is COLUMN:TYPE, "
                 "with text, integer, decimal, double, boolean, date or timestamp.",
             ) from None
         if options.quote and options.quote == options.separator:

@@ -18,6 +18,7 @@ def seeds():
         b'name,paid,when\n"Aho, A",1.5,2024-01-15\nBerg,"1,200.50",2024-02-01 08:30\n',
         "Orders\r\n\r\nort;summe\r\nKöln;1.234,5\r\nBonn;(12)\r\n".encode("cp1252"),
         "a\tb\n15-Jan-24\ttrue\nNA\t\n".encode("utf-16"),
+        b"area,item,sold\nEast,a,1.5\nEast,b,2\nEast Total,,4\nWest,a,1e3\nTotal costs,,7\nx,y,1\n",
         b'{"a": 1, "b": {"c": [2]}}\n{"a": null, "d": "x"}\n',
     ]
 
