@@ -19,10 +19,7 @@ from hushkit.common.tables.layout import (
     second_header,
 )
 from hushkit.common.tables.options import ReadOptions
-from hushkit.common.tables.totals import TOTAL_LABEL, labelled, refuse_subtotals
-
-FOOTER_ROWS = 20
-"""How far from the end a total is looked for."""
+from hushkit.common.tables.totals import FOOTER_ROWS, labelled, refuse_footer, refuse_subtotals
 
 
 @dataclass
@@ -87,11 +84,7 @@ class Sheet:
             last.append(row)
             yield row
         if self._footer_rows is None and self._totals is None and len(self.header.cells) > 1:
-            for count, row in enumerate(reversed(last), 1):
-                self._refuse_total(row, count)
-                # A row with one cell may be a footnote.
-                if sum(map(bool, row)) > 1:
-                    break
+            refuse_footer(last, self._body)
 
     def _body(self) -> Iterator[list[str]]:
         header, width = self.header, len(self.header.cells)
@@ -133,15 +126,6 @@ class Sheet:
             if not blank:
                 break
         return blank
-
-    def _refuse_total(self, cells: list[str], from_the_end: int) -> None:
-        for at, label in enumerate(cells):
-            if TOTAL_LABEL.fullmatch(label) and sum(row[at] == label for row in self._body()) == 1:
-                raise UsageError(
-                    f"the row {label!r} at its end looks like a total that would count twice",
-                    hint=f"Pass --read footer_rows={from_the_end} to drop it, or footer_rows=0 to "
-                    "keep it.",
-                )
 
 
 def delimited_sheet(

@@ -13,10 +13,10 @@ from hushkit.common.errors import UsageError
 from hushkit.common.tables.delimited import MAX_ROW_BYTES, Delimited
 from hushkit.common.tables.layout import check_width, column_names, folded
 from hushkit.common.tables.options import ReadOptions
-from hushkit.common.tables.rows import FOOTER_ROWS, Sheet, Traits, delimited_sheet, workbook_sheet
+from hushkit.common.tables.rows import Sheet, Traits, delimited_sheet, workbook_sheet
 from hushkit.common.tables.sources import Format
 from hushkit.common.tables.sql import file_literal, identifier, literal
-from hushkit.common.tables.totals import TOTAL_LABEL
+from hushkit.common.tables.totals import FOOTER_ROWS, TOTAL_LABEL
 
 STAGED = "temp.hushkit_staged"
 PART = "temp.hushkit_part"

@@ -2,16 +2,19 @@
 
 import math
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Reversible
 
 from hushkit.common.errors import UsageError
 from hushkit.common.tables import numbers
 
+FOOTER_ROWS = 20
+"""How far from the end a total is looked for."""
 _TOTAL = r"(?:grand |sub[- ]?)?totals?|sum|(?:zwischen|gesamt)?summe|gesamt(?:ergebnis)?"
 TOTAL_LABEL = re.compile(rf"(?:{_TOTAL}):?", re.IGNORECASE)
+_OF_GROUP = rf"{_TOTAL}|ergebnis"
 # Spreadsheets write "East Total" below the rows of East.
 _GROUP_LABEL = re.compile(
-    rf"(.+?):? (?:{_TOTAL}|ergebnis):?|(?:{_TOTAL})(?: for|:)? (.+?):?", re.IGNORECASE
+    rf"(.+?):? (?:{_OF_GROUP}):?|(?:{_TOTAL})(?: for|:)? (.+?):?", re.IGNORECASE
 )
 _LONGEST_LABEL = 200
 _SEARCHED_CELLS, _SEARCHED_CHARACTERS = 100_000, 2_000_000
@@ -42,6 +45,24 @@ def _label(row: list[str], above: dict[int, str]) -> str | None:
     return None
 
 
+def _may_be_a_footnote(row: list[str]) -> bool:
+    return sum(map(bool, row)) <= 1
+
+
+def refuse_footer(last: Reversible[list[str]], body: Callable[[], Iterable[list[str]]]) -> None:
+    """A label that other rows have too is a category."""
+    for from_the_end, cells in enumerate(reversed(last), 1):
+        for at, label in enumerate(cells):
+            if TOTAL_LABEL.fullmatch(label) and sum(row[at] == label for row in body()) == 1:
+                raise UsageError(
+                    f"the row {label!r} at its end looks like a total that would count twice",
+                    hint=f"Pass --read footer_rows={from_the_end} to drop it, or footer_rows=0 to "
+                    "keep it.",
+                )
+        if not _may_be_a_footnote(cells):
+            return
+
+
 def _head(rows: Iterable[list[str]]) -> Iterator[list[str]]:
     """A report shows its first subtotal early, and Python would be slow over a large table."""
     cells = characters = 0
@@ -55,14 +76,14 @@ def _head(rows: Iterable[list[str]]) -> Iterator[list[str]]:
 def refuse_subtotals(body: Iterable[list[str]]) -> None:
     """Only one that adds up, since a product or a category may have such a name."""
     rows = list(_head(body))
-    if not re.search("total|sum|gesamt|ergebnis", "".join(map("".join, rows)).lower()):
+    if not re.search(_OF_GROUP, "".join(map("".join, rows)).lower()):
         return
     places = [(at, label) for at, (_, label) in enumerate(labelled(rows)) if label]
     start = 0
     for at, label in places[:_JUDGED_LABELS]:
         row, group, start = rows[at], rows[start:at], at + 1
         # With only footnotes below, a plain total is the table's footer instead.
-        is_last = not any(sum(map(bool, below)) > 1 for below in rows[start:])
+        is_last = all(map(_may_be_a_footnote, rows[start:]))
         if len(group) < 2 or (is_last and TOTAL_LABEL.fullmatch(label)):
             continue
         if not _is_category(label, row, group[-1]) and _adds_up(row, group):
