@@ -323,7 +323,7 @@ def test_a_new_entry_after_back_shortens_the_history(page, server):
         wait_until(lambda: visitor.in_shell("return history.length") == seen, 10)
 
     push(3)
-    visitor.in_shell("history.go(-2)")
+    in_page("history.go(-2)")
     wait_until(lambda: in_page("return history.state") == 1)
     push(1)
     push(1)
